@@ -1,0 +1,37 @@
+name: meanfield
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - fenics-dolfinx=0.11
+  - mpich
+  - mpi4py
+  - h5py=*=mpi_mpich_*
+  - numpy
+  - libblas=*=*openblas
+  - scipy
+  - numba
+  - matplotlib-base
+  - pillow
+  - pandas
+  - xarray
+  - h5netcdf
+  - pydantic
+  - charset-normalizer
+  - typer
+  - rich
+  - jinja2
+  - meshio
+  - threadpoolctl
+  - psutil
+  - safetensors
+  - gymnasium
+  - tomli-w
+  - pip
+  - hatchling
+  - editables
+  - pytest
+  - pytest-xdist
+  - hypothesis
+  - ruff
+  - mypy

@@ -1,0 +1,21 @@
+"""Names for the array types, and the one check of numbers that users pass."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from meanfield.errors import InputError
+
+type Array = NDArray[Any]
+
+
+def finite_array(values: ArrayLike, name: str) -> Array:
+    """`values` as float64, or an error that names `name`."""
+    try:
+        array = np.array(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} is not a regular array of numbers. Give numbers, in rows of one length.") from None
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} holds {array[~np.isfinite(array)].flat[0]}. Give finite numbers.")
+    return array

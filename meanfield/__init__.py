@@ -1,0 +1,58 @@
+"""The mean-field limit of temporal-difference learning.
+
+    problem = mf.Problem.from_file("problem.toml")
+    result = mf.solve(problem)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from meanfield.errors import InputError as InputError
+from meanfield.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from meanfield.model.activations import Activation as Activation
+    from meanfield.model.initial import Gaussian as Gaussian
+    from meanfield.model.initial import Independent as Independent
+    from meanfield.model.initial import Mixture as Mixture
+    from meanfield.model.initial import Uniform as Uniform
+    from meanfield.model.network import Network as Network
+    from meanfield.model.problem import Mesh as Mesh
+    from meanfield.model.problem import Particles as Particles
+    from meanfield.model.problem import Problem as Problem
+    from meanfield.model.process import Process as Process
+    from meanfield.model.rules import TD as TD
+    from meanfield.model.rules import ResidualGradient as ResidualGradient
+    from meanfield.results.folder import load as load
+    from meanfield.results.result import Result as Result
+    from meanfield.solvers.dispatch import solve as solve
+
+# Imported on first use, so that `meanfield --help` loads no numerical library.
+_HOMES = {
+    "Activation": "model.activations",
+    "Gaussian": "model.initial",
+    "Independent": "model.initial",
+    "Mixture": "model.initial",
+    "Uniform": "model.initial",
+    "Network": "model.network",
+    "Mesh": "model.problem",
+    "Particles": "model.problem",
+    "Problem": "model.problem",
+    "Process": "model.process",
+    "TD": "model.rules",
+    "ResidualGradient": "model.rules",
+    "load": "results.folder",
+    "Result": "results.result",
+    "solve": "solvers.dispatch",
+}
+__all__ = ["InputError", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'meanfield' has no attribute {name!r}")
+    return getattr(import_module(f"meanfield.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Questions asked of results: convergence in width, validation, and the theorems."""

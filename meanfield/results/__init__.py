@@ -1,0 +1,1 @@
+"""What a solver returns, and the run folder that stores it."""

@@ -1,0 +1,1 @@
+"""The solvers. Each takes a problem and returns a result."""

@@ -1,0 +1,1 @@
+"""Upwind discontinuous Galerkin for the Vlasov equation. The only package that imports DOLFINx."""

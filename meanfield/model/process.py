@@ -74,3 +74,17 @@ class Process:
     def norm(self, value: Array) -> Array:
         """The norm of L²(μ), along the last axis."""
         return np.sqrt(value**2 @ self.mu)
+
+    def draw_states(self, n: int, rng: np.random.Generator) -> Array:
+        """`n` independent states from μ."""
+        return rng.choice(self.size, n, p=self.mu.clip(0))
+
+    def draw_transitions(self, states: Array, rng: np.random.Generator) -> Array:
+        """One transition out of each of `states`, as an index into `transitions`."""
+        order, cumulative = self._transition_table
+        return order[np.searchsorted(cumulative, states + rng.random(len(states)), "right").clip(0, len(order) - 1)]
+
+    @cached_property
+    def _transition_table(self) -> tuple[Array, Array]:
+        order = np.argsort(self.transitions.source, kind="stable")
+        return order, np.cumsum(self.transitions.probability[order])

@@ -1,0 +1,177 @@
+"""The PDE by its characteristics: particles from scrambled Sobol points, in any dimension.
+
+Independent scrambles give the answer (their mean) and its error (their spread).
+"""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from meanfield.arrays import Array
+from meanfield.model.problem import Problem
+from meanfield.results.frames import Frames
+from meanfield.results.result import Result
+from meanfield.solvers.cloud import FlowStepper
+from meanfield.solvers.particles import cloud_bytes
+from meanfield.solvers.resources import PAIRS_PER_SECOND, SECONDS_PER_STAGE, gigabytes, memory_limit
+from meanfield.solvers.sobol import sobol_cloud
+from meanfield.solvers.team import Team
+from meanfield.solvers.track import Track, default_film_times, track
+from meanfield.solvers.verdict import DIVERGENCE_ADVICE, conclude
+from meanfield.solvers.watcher import Context
+
+SCRAMBLES = 6
+_STANDARD_ERRORS = 3.0
+_FIRST_POINTS = 512
+_RATE = 0.75  # the error falls about as points^−rate, which only plans the next level
+_LAZY_ALPHA = 5.0  # beyond this the flow map is smooth, and wider points pay
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """All scrambles at one number of points. Arrays cover the saved times that every scramble reached."""
+
+    points: int
+    tracks: list[Track]
+    value: Array
+    second_moment: Array
+    scale: float
+    sampling_error: Array
+    uncertainty: Array  # in the tolerance's measure, with the time steps' error
+
+    @property
+    def diverged_at(self) -> float | None:
+        times = [run.diverged_at for run in self.tracks if run.diverged_at is not None]
+        return float(np.median(times)) if len(times) == len(self.tracks) else None
+
+
+class Characteristics:
+    """A solution that is refined on demand. With `keep`, the first scramble gives frames and a film."""
+
+    def __init__(self, problem: Problem, context: Context, name: str = "characteristics", keep: bool = False) -> None:
+        self.problem, self.context, self.name, self.keep = problem, context, name, keep
+        self.work, self.stages, self.obstacle = 0.0, 0, ""
+        self._memory = memory_limit(context.team)
+        self._accuracy = problem.tolerance / 100
+        # Steps are tightened on one small cloud, until they move its V by a small part of the tolerance.
+        coarse = self._track(_FIRST_POINTS // 2, SCRAMBLES)
+        for _ in range(4):
+            self._accuracy /= 6
+            fine = self._track(_FIRST_POINTS // 2, SCRAMBLES)
+            self._step_error = np.full(len(problem.times), np.inf)
+            self._step_error[: len(fine.value)] = fine.distance(coarse)
+            if (fine.distance(coarse) < problem.tolerance / 10).all() or fine.diverged_at is not None:
+                self._accuracy *= 6
+                break
+            coarse = fine
+        self.level = self._solve(_FIRST_POINTS, None)
+
+    def refine(self, target: float | Array, budget: float) -> bool:
+        """Add points until the uncertainty is at most `target`, while `work` stays within `budget`."""
+        while self.level.diverged_at is None and not self.level.tracks[0].fault:
+            excess = self._excess(target)
+            if excess <= 1:
+                return True
+            growth = 2 ** int(np.clip(math.ceil(math.log2(min(excess, 1e6)) / _RATE), 1, 20))
+            # Far from the target, stop short of it and plan again from better figures.
+            growth = growth if growth <= 16 else min(16, growth // 8)
+            while growth > 1 and (obstacle := self._obstacle(self.level.points * growth, budget)):
+                growth, self.obstacle = growth // 2, obstacle
+            if growth == 1:
+                break
+            self.level = self._solve(self.level.points * growth, self.level)
+        return False
+
+    def cost(self, points: int) -> float:
+        """Nominal seconds for a level of this many points."""
+        return sum(self._seconds(points, run.stages) for run in self.level.tracks)
+
+    def frames(self, points: int) -> Path | None:
+        return self.context.frames / f"points-{points}" if self.keep and self.context.frames else None
+
+    def _excess(self, target: float | Array) -> float:
+        count = len(self.problem.times)
+        return float((self.level.uncertainty / target).max()) if len(self.level.value) == count else np.inf
+
+    def _obstacle(self, points: int, budget: float) -> str:
+        if cloud_bytes(neuron_count(self.problem, points), self.problem.dimension) > self._memory:
+            return "More points do not fit in memory: run on more nodes, or loosen solve.tolerance."
+        if self.work + self.cost(points) > budget:
+            needed = 2 * (self.work + self.cost(points))
+            return f"More points would pass the budget: try --set solve.budget={needed:.0f}, or loosen solve.tolerance."
+        return ""
+
+    def _seconds(self, points: int, stages: int) -> float:
+        problem = self.problem
+        pairs = neuron_count(problem, points) * (problem.process.size * (1 + problem.dimension / 30) + 2 * problem.dimension)
+        return stages * (pairs / PAIRS_PER_SECOND + SECONDS_PER_STAGE)
+
+    def _track(self, points: int, scramble: int) -> Track:
+        problem, team, accuracy = self.problem, self.context.team, self._accuracy
+        spread = 0.45 if problem.network.alpha >= _LAZY_ALPHA else 0.1
+        kept = self.keep and scramble == 0
+        purpose = f"scramble {scramble + 1} of {SCRAMBLES}" if scramble < SCRAMBLES else f"steps to {accuracy:.0e}"
+        run = track(
+            f"{self.name}, {points:,} points, {purpose}",
+            problem,
+            lambda: FlowStepper(problem, sobol_cloud(problem.initial, points, scramble, team, spread), accuracy, team),
+            self.context,
+            default_film_times(problem) if kept else None,
+            self.frames(points) if kept else None,
+        )
+        self.stages += run.stages
+        self.work += self._seconds(points, run.stages)
+        return run
+
+    def _solve(self, points: int, before: Level | None) -> Level:
+        tracks = [self._track(points, scramble) for scramble in range(SCRAMBLES)]
+        count = min(len(run.value) for run in tracks)
+        values = np.array([run.value[:count] for run in tracks]) if count else np.empty((SCRAMBLES, 0, 1))
+        moments = np.array([run.second_moment[:count] for run in tracks]) if count else values
+        scale = min(run.scale for run in tracks)
+        error = _STANDARD_ERRORS * values.std(axis=0, ddof=1).max(axis=1) / math.sqrt(SCRAMBLES) / scale
+        sampled = error.copy()
+        if before is not None:
+            # A few scrambles can agree by luck; the error does not fall faster than 1/points.
+            shared = min(count, len(before.value))
+            error[:shared] = np.maximum(error[:shared], before.sampling_error[:shared] * before.points / points)
+        uncertainty = error + self._step_error[:count]
+        return Level(points, tracks, values.mean(axis=0), moments.mean(axis=0), scale, sampled, uncertainty)
+
+
+def neuron_count(problem: Problem, points: int) -> int:
+    return 2 * points * len(problem.initial.components)
+
+
+def check(problem: Problem, team: Team) -> None:
+    """The first level always fits, and each later one is checked when it is planned."""
+
+
+def forecast(problem: Problem) -> str:
+    neurons = neuron_count(problem, _FIRST_POINTS)
+    size = gigabytes(cloud_bytes(neurons, problem.dimension))
+    return f"{SCRAMBLES} scrambles of {neurons:,} points ({size}), then more until the tolerance is met"
+
+
+def solve(problem: Problem, context: Context) -> Result:
+    solution = Characteristics(problem, context, keep=True)
+    solution.refine(0.8 * problem.tolerance, problem.budget)
+    level = solution.level
+    frames = solution.frames(level.points)
+    return conclude(
+        problem,
+        "characteristics",
+        level.value,
+        level.second_moment,
+        level.uncertainty,
+        solution.obstacle if level.diverged_at is None else DIVERGENCE_ADVICE,
+        level.diverged_at,
+        level.tracks[0].fault,
+        dofs=SCRAMBLES * neuron_count(problem, level.points) * problem.dimension,
+        stages=solution.stages,
+        details={"scrambles": SCRAMBLES, "points": neuron_count(problem, level.points)},
+        film=level.tracks[0].film,
+        frames=Frames(frames) if frames else None,
+    )

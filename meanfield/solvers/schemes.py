@@ -1,0 +1,79 @@
+"""One step of the particle equations, with an embedded solution of lower order for the error."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from meanfield.arrays import Array
+from meanfield.solvers.flow import Flow
+
+
+@dataclass(frozen=True)
+class Step:
+    theta: Array
+    velocity: Array
+    value: Array
+    error: Array  # (d, n): the difference to the embedded solution
+
+
+class DormandPrince:
+    """The explicit Runge–Kutta pair 5(4) of Dormand and Prince."""
+
+    stages, error_order = 6, 5
+    _ROWS = (
+        (1 / 5,),
+        (3 / 40, 9 / 40),
+        (44 / 45, -56 / 15, 32 / 9),
+        (19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729),
+        (9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656),
+        (35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84),
+    )
+    _ERROR = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40)
+
+    def __call__(self, flow: Flow, theta: Array, velocity: Array, dt: float) -> Step:
+        slopes = np.empty((7, *theta.shape))
+        slopes[0] = velocity
+        for k, row in enumerate(self._ROWS, 1):
+            stage = _combine(dt * np.array(row), slopes)
+            stage += theta
+            slopes[k], value = flow(stage)
+        return Step(stage, slopes[-1].copy(), value, _combine(dt * np.array(self._ERROR), slopes))
+
+
+class RosenbrockW:
+    """The linearly implicit pair 3(2) ROS34PW2 of Rang and Angermann, which keeps its order with any Jacobian.
+
+    Ours is only the coupling through V: θ → V → c → v. It has rank at most S, so a stage solves with I + γ dt K M.
+    """
+
+    stages, error_order = 4, 3
+    _DIAGONAL = 0.435866521508459
+    _ROWS = ((), (0.871733043016918,), (0.8445706001536942, -0.11299064236484185), (0.0, 0.0, 1.0))
+    _COUPLINGS = (
+        (),
+        (-0.871733043016918,),
+        (-0.9033805701304408, 0.054180672388095326),
+        (0.24212380706095346, -1.2232505839045147, 0.5452602553351021),
+    )
+    _WEIGHTS = (0.24212380706095346, -1.2232505839045147, 1.545260255335102, 0.435866521508459)
+    _EMBEDDED = (0.3781090314536937, -0.09604229221242318, 0.5, 0.2179332607542295)
+
+    def __call__(self, flow: Flow, theta: Array, velocity: Array, dt: float) -> Step:
+        from scipy.linalg import lu_factor, lu_solve
+
+        identity = np.eye(flow.states)
+        response = dt * flow.kernel(theta) @ flow.drive.coupling(identity)
+        factors = lu_factor(identity + self._DIAGONAL * response, check_finite=False)
+        slopes, changes = np.empty((4, *theta.shape)), np.empty((4, flow.states))  # changes: what slopes do to V
+        for k, (row, couplings) in enumerate(zip(self._ROWS, self._COUPLINGS, strict=True)):
+            explicit = flow(theta + _combine(dt * np.array(row), slopes))[0] if k else velocity
+            earlier = np.array(couplings) @ changes[:k]
+            changes[k] = lu_solve(factors, flow.tangent(theta, explicit) - response @ earlier, check_finite=False)
+            feedback = flow.drive.coupling(dt * (earlier + self._DIAGONAL * changes[k]))
+            slopes[k] = explicit - flow.velocity(theta, feedback)
+        end = theta + _combine(dt * np.array(self._WEIGHTS), slopes)
+        return Step(end, *flow(end), _combine(dt * np.subtract(self._WEIGHTS, self._EMBEDDED), slopes))
+
+
+def _combine(weights: Array, slopes: Array) -> Array:
+    return (weights @ slopes.reshape(len(slopes), -1)[: len(weights)]).reshape(slopes.shape[1:])

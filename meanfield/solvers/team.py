@@ -1,0 +1,79 @@
+"""The ranks that share a solve. One rank alone needs no MPI."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from meanfield.arrays import Array
+from meanfield.errors import InputError
+from meanfield.launch import launched_ranks
+
+
+class Team:
+    """A thin layer over an mpi4py communicator, or over none. Every method but `share` is collective."""
+
+    def __init__(self, comm: Any = None) -> None:
+        self.comm = comm
+        self.rank: int = 0 if comm is None else comm.rank
+        self.size: int = 1 if comm is None else comm.size
+
+    @classmethod
+    def world(cls) -> "Team":
+        """All ranks of this job."""
+        if launched_ranks() == 1 and "mpi4py.MPI" not in sys.modules:
+            return cls()
+        try:
+            from mpi4py import MPI
+        except ImportError:
+            raise InputError("Running on several ranks needs mpi4py. Install it from conda-forge.") from None
+        if MPI.COMM_WORLD.size == 1 < launched_ranks():
+            raise InputError(
+                f"The launcher started {launched_ranks()} processes, but each sees itself alone: it belongs to "
+                f"another MPI than {MPI.get_vendor()[0]}. Use {os.path.dirname(sys.executable)}/mpiexec."
+            )
+        return cls(MPI.COMM_WORLD)
+
+    def share(self, count: int) -> slice:
+        """This rank's part of `count` items."""
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def sum(self, values: Any) -> Array:
+        return self._reduce(values, "SUM")
+
+    def max(self, values: Any) -> Array:
+        return self._reduce(values, "MAX")
+
+    def gather[T](self, item: T) -> list[T]:
+        """Every rank's item, on every rank."""
+        return [item] if self.size == 1 else self.comm.allgather(item)
+
+    def each[T](self, work: Callable[[], T]) -> T:
+        """Run `work` on every rank. Bad input or a file error on any is raised on all, so that none is left waiting."""
+        if self.size == 1:
+            return work()
+        fault: Exception | None = None
+        try:
+            outcome = work()
+        except (InputError, OSError) as error:
+            fault = error
+        for reported in self.gather(fault):
+            if reported:
+                raise reported
+        return outcome
+
+    def first[T](self, work: Callable[[], T]) -> T:
+        """Run `work` on rank 0, and give every rank what it returned or raised."""
+        outcome: Any = self.each(lambda: work() if self.rank == 0 else None)
+        return outcome if self.size == 1 else self.comm.bcast(outcome)
+
+    def _reduce(self, values: Any, operation: str) -> Array:
+        if self.size == 1:
+            return np.asarray(values)
+        from mpi4py import MPI
+
+        total = np.array(values, dtype=np.float64, order="C")
+        self.comm.Allreduce(MPI.IN_PLACE, total, getattr(MPI, operation))
+        return total

@@ -1,0 +1,75 @@
+"""From a solver's series and error estimates to a result with its status."""
+
+from typing import Any
+
+import numpy as np
+
+from meanfield.arrays import Array
+from meanfield.model.problem import Problem
+from meanfield.results.result import Result, Status
+from meanfield.solvers.march import DIVERGENCE
+
+
+def conclude(
+    problem: Problem,
+    method: str,
+    value: Array,
+    second_moment: Array,
+    estimates: Array,
+    advice: str = "",
+    diverged_at: float | None = None,
+    fault: str = "",
+    mass: Array | None = None,
+    **fields: Any,
+) -> Result:
+    """The result for the first len(`value`) saved times, with one error estimate for each.
+
+    It is `ok` only if it reached every time within the tolerance and has no `fault`. Otherwise the message
+    gives the `fault` or the miss, then `advice`.
+    """
+    process, count = problem.process, len(value)
+    times = problem.times[:count]
+    estimates = np.nan_to_num(estimates[:count], nan=np.inf, posinf=np.inf)
+    holds = np.logical_and.accumulate(estimates <= problem.tolerance)
+    valid_until = float(times[holds][-1]) if holds.any() else None
+    complete = count == len(problem.times)
+    estimate = float(estimates.max()) if count and (complete or diverged_at is not None) else np.inf
+    extent = "at no saved time" if valid_until is None else f"up to t = {valid_until:g}"
+    status: Status = "ok"
+    message = ""
+    if diverged_at is not None:
+        status = "diverged"
+        message = (
+            f"Learning diverges: at t = {diverged_at:.4g}, max |V| passes {DIVERGENCE:g} times the size of V* and V_0. "
+            f"The tolerance holds {extent}. {advice}"
+        )
+    elif fault or not complete or not holds.all():
+        status = "unresolved"
+        miss = f"The error estimate {estimate:.1e} misses the tolerance {problem.tolerance:.1e}."
+        message = f"{fault or miss} The tolerance holds {extent}. {advice}"
+    return Result(
+        method=method,
+        status=status,
+        error_estimate=estimate,
+        tolerance=problem.tolerance,
+        time=times,
+        value=np.reshape(value, (count, process.size)),
+        true_value=process.true_value,
+        mu=process.mu,
+        mass=np.ones(count) if mass is None else mass,
+        second_moment=np.reshape(second_moment, (count, problem.dimension)),
+        states=tuple(process.names),
+        parameters=problem.parameter_names,
+        valid_until=valid_until,
+        diverged_at=diverged_at,
+        message=message.strip(),
+        series={"value_error_estimate": estimates} | fields.pop("series", {}),
+        problem=problem,
+        **fields,
+    )
+
+
+DIVERGENCE_ADVICE = (
+    "This is the dynamics, not the numerics. An off-policy μ is the usual cause; "
+    'the invariant μ or learning.rule = "residual-gradient" avoids it.'
+)

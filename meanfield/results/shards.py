@@ -39,10 +39,10 @@ def write_shard(folder: Path, rank: int, keys: Array, arrays: dict[str, Array]) 
 
 
 def _write_npy(file: IO[bytes], rows: Array) -> None:
-    # Unlike numpy.save, a plain write reports a full disk as one.
-    rows = np.ascontiguousarray(rows)
-    np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(rows))
-    file.write(rows.reshape(-1).view(np.uint8).data)
+    # Unlike numpy.save, this reports a full disk as one, and is quick on a transposed view.
+    np.lib.format.write_array_header_1_0(file, {"descr": rows.dtype.str, "fortran_order": False, "shape": rows.shape})
+    for piece in pieces(len(rows), rows[:1].nbytes):
+        file.write(rows[piece].tobytes())
 
 
 class Shards:

@@ -2,8 +2,11 @@
 
 import re
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from meanfield.arrays import Array
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = COLOURS = (
@@ -15,6 +18,7 @@ BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = COLOURS = (
     "#56B4E9",
 )
 INK, GREY = "#1c2330", "#7d8694"
+MARKERS = ("o", "s", "^", "D", "v", "P")
 DASHES = ("-", "--", "-.", ":")
 
 
@@ -26,6 +30,24 @@ def literal(text: str) -> str:
 def symbol(parameter: str) -> str:
     """A parameter's name in the paper's notation: w2 is w₂."""
     return "$" + re.sub(r"(\d+)$", r"_{\1}", parameter) + "$"
+
+
+def number(x: float) -> str:
+    """A tick's label, short and with a true minus sign."""
+    mantissa, _, power = f"{x + 0.0:.5e}".partition("e")
+    plain = x == 0 or -3 <= int(power) <= 4
+    return (f"{x + 0.0:.8g}" if plain else f"{float(mantissa):g}e{int(power)}").replace("-", "−")
+
+
+def loggable(sizes: Array) -> Array:
+    """`sizes` with a gap wherever a logarithmic axis has no place."""
+    return np.where((sizes > 0) & np.isfinite(sizes), sizes, np.nan)
+
+
+def legend(ax: Axes, ncols: int = 1) -> None:
+    """A quiet legend, if anything has a label."""
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(frameon=False, fontsize="small", ncols=ncols, handlelength=1.6, columnspacing=1)
 
 
 def panel(width: float = 4.6, height: float = 3.3) -> Axes:

@@ -1,5 +1,6 @@
 """The frames that figures are drawn from, and how far in time they can be trusted."""
 
+import warnings
 from dataclasses import replace
 from itertools import combinations
 
@@ -77,6 +78,8 @@ def still(result: Result, t: float) -> Film:
         frame = {name: part[film.time == t] for name, part in parts.items() if part is not None}
         return replace(film, time=time, value=value, **frame)
     if film.marginals is not None and film.box is not None:
+        note = f"t = {t:g} was not filmed, so its picture is a histogram of {_BINNED_SAMPLES:,} samples from ν_t."
+        warnings.warn(note, stacklevel=2)
         return binned(time, value, result.sample(t, _BINNED_SAMPLES)[None], film.box, film.marginals.shape[-1])
     neurons = result.neurons(t)[0] if result.method == "particles" else result.sample(t, _DOTS)
     return Film(time, value, neurons[None])

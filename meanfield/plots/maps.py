@@ -1,6 +1,7 @@
 """Figures of the measure ν_t on planes of Θ."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 from matplotlib import colormaps
@@ -61,7 +62,7 @@ def signed_mass(
     ax.fill_between(w, mass.clip(min=0), color=POSITIVE, linewidth=0)
     ax.fill_between(w, mass.clip(max=0), color=NEGATIVE, linewidth=0)
     ax.set_yscale("asinh", linear_width=scale.knee)
-    ax.set_yticks(scale.ticks, [style.number(tick) for tick in scale.ticks])
+    ax.set_yticks(scale.ticks, style.numbers(scale.ticks))
     ax.minorticks_off()
     reach = 1.5 * max(scale.top, np.abs(mass).max())
     ax.set(
@@ -126,30 +127,31 @@ class Map:
     def draw(self, t: float | None, ax: Axes | None, particles: bool, velocity: bool, colorbar: bool) -> Axes:
         result, plane = self.result, self.plane
         t = known_time(result, t)
-        frame, ax = still(result, t), style.given_or_new(ax)
+        ax = style.given_or_new(ax)
+        frame = cache(lambda: still(result, t))  # costly at a time that was not filmed, and not always needed
         background = self.colours(0.5 if plane.signed else 0.0) if self.scale else "white"
         ink = "white" if sum(to_rgb(background)) < 1.5 else style.INK
         if self.scale:
-            image = self._paint(frame, self.scale, ax)
+            image = self._paint(t, frame, self.scale, ax)
             if colorbar:
                 self._add_colorbar(image, self.scale, ax)
         if particles or not self.scale:
-            self._scatter(frame, ax, ink, legend=colorbar)
+            self._scatter(frame(), ax, ink, legend=colorbar)
         if velocity:
-            self._quiver(frame, ax, ink)
+            self._quiver(frame(), ax, ink)
         x, y = (style.symbol(result.parameters[j]) for j in (plane.x, plane.y))
         ax.set(xlim=self.spans[0], ylim=self.spans[1], xlabel=x, ylabel=y, facecolor=background)
         ax.set_title(time_label(result, t))
+        ax.locator_params(nbins=6, steps=[1, 2, 5, 10])
         return ax
 
-    def _paint(self, frame: Film, scale: Scale, ax: Axes) -> AxesImage:
-        result, t = self.result, float(frame.time[0])
-        if self.full_resolution and t in result.time:
+    def _paint(self, t: float, frame: Callable[[], Film], scale: Scale, ax: Axes) -> AxesImage:
+        if self.full_resolution and t in self.result.time:
             extent, image = self.spans, self._full_density(t)
         else:
-            stack = images(frame, self.plane)
-            assert stack is not None and frame.box is not None
-            extent, image = frame.box[[self.plane.x, self.plane.y]], stack[0]
+            stack = images(frame(), self.plane)
+            assert stack is not None and self.film.box is not None
+            extent, image = self.film.box[[self.plane.x, self.plane.y]], stack[0]
         return ax.imshow(
             image,
             self.colours,
@@ -171,9 +173,9 @@ class Map:
         names = ", ".join(style.symbol(self.result.parameters[j])[1:-1] for j in sorted((self.plane.x, self.plane.y)))
         label = rf"$\int a\,\nu_t(\mathrm{{d}}a, {names})$" if scale.signed else rf"$\nu_t({names})$"
         # The film's pixels average over filaments, so the full density can pass the top of their scale.
-        passes = np.max(np.asarray(image.get_array())) > scale.top * (1 + 1e-6)
-        bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.045, 1)), extend="max" if passes else "neither")
-        bar.set_ticks(scale.ticks, labels=[style.number(tick) for tick in scale.ticks])
+        extend = "max" if self.full_resolution else "neither"
+        bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.045, 1)), extend=extend)
+        bar.set_ticks(scale.ticks, labels=style.numbers(scale.ticks))
         bar.set_label(label)
         bar.minorticks_off()
 

@@ -70,7 +70,7 @@ def _map(result: Result, film: Film, plane: Plane, windows: dict[int, Array], fi
             "size": stack.shape[:0:-1],
             "box": film.box[pair].tolist(),
             "palette": colours(plane)(np.linspace(0, 1, _LEVELS), bytes=True).tolist(),
-            "ticks": [(float(scale.norm(tick)), style.number(tick)) for tick in scale.ticks],
+            "ticks": _ticks(scale.norm(scale.ticks), np.array(scale.ticks)),
         }
     if field:
         arrows = field.arrows(plane, np.array([windows[j] for j in pair]))
@@ -136,8 +136,11 @@ def _range(*arrays: Array) -> Array:
 def _axis(span: Array, label: str, places: Array | None = None, numbers: Array | None = None) -> Json:
     if places is None or numbers is None:
         places = numbers = round_ticks(*span)
-    ticks = [(float(x), style.number(n)) for x, n in zip(places, numbers, strict=True) if span[0] <= x <= span[1]]
-    return {"span": span.tolist(), "label": label, "ticks": ticks}
+    return {"span": span.tolist(), "label": label, "ticks": _ticks(places, numbers)}
+
+
+def _ticks(places: Array, numbers: Array) -> list[tuple[float, str]]:
+    return list(zip(places.tolist(), style.numbers(numbers, tex=False), strict=True))
 
 
 def _packed(array: Array, dtype: str = "<f4") -> str:

@@ -1,6 +1,8 @@
 """Colours, symbols and empty axes that every figure shares. Nothing here changes matplotlib's settings."""
 
 import re
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -32,11 +34,21 @@ def symbol(parameter: str) -> str:
     return "$" + re.sub(r"(\d+)$", r"_{\1}", parameter) + "$"
 
 
-def number(x: float) -> str:
-    """A tick's label, short and with a true minus sign."""
-    mantissa, _, power = f"{x + 0.0:.5e}".partition("e")
-    plain = x == 0 or -3 <= int(power) <= 4
-    return (f"{x + 0.0:.8g}" if plain else f"{float(mantissa):g}e{int(power)}").replace("-", "−")
+def numbers(ticks: Iterable[float], tex: bool = True) -> list[str]:
+    """Labels for one axis, all plain or all with powers of ten."""
+    values = [float(tick) + 0.0 for tick in ticks]  # which turns −0 into 0
+    plain = all(x == 0 or 0.999e-3 <= abs(x) < 1e5 for x in values)
+
+    def label(x: float) -> str:
+        if plain or x == 0:
+            return f"{x:.8g}".replace("-", "−")
+        mantissa, power = (float(part) for part in f"{x:.5e}".split("e"))
+        if not tex:
+            return f"{mantissa:g}e{power:g}".replace("-", "−")
+        factor = {1.0: "", -1.0: "-"}.get(mantissa, rf"{mantissa:g}{{\times}}")
+        return f"${factor}10^{{{power:g}}}$"
+
+    return [label(x) for x in values]
 
 
 def loggable(sizes: Array) -> Array:
@@ -44,10 +56,17 @@ def loggable(sizes: Array) -> Array:
     return np.where((sizes > 0) & np.isfinite(sizes), sizes, np.nan)
 
 
-def legend(ax: Axes, ncols: int = 1) -> None:
+def legend(ax: Axes, ncols: int = 1, loc: Any = "best") -> None:
     """A quiet legend, if anything has a label."""
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False, fontsize="small", ncols=ncols, handlelength=1.6, columnspacing=1)
+        ax.legend(loc=loc, frameon=False, fontsize="small", ncols=ncols, handlelength=1.6, columnspacing=1)
+
+
+def make_room_above(ax: Axes, share: float) -> None:
+    """Lengthen the y axis by `share` of itself, so that a legend covers no data."""
+    scale = ax.yaxis.get_transform()
+    low, high = scale.transform(np.array(ax.get_ylim()))
+    ax.set_ylim(*scale.inverted().transform(np.array([low, high + share * (high - low)])))
 
 
 def panel(width: float = 4.6, height: float = 3.3) -> Axes:

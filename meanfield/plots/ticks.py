@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import Locator, MaxNLocator
+from matplotlib.ticker import Formatter, Locator, MaxNLocator
 
 from meanfield.arrays import Array
 from meanfield.plots import style
@@ -65,7 +65,7 @@ def set_time_axis(ax: Axes, times: Array) -> None:
     clock = Clock.of(times)
     if clock.unit is not None:
         ax.set_xscale("function", functions=(clock.place, clock.time_at))
-    ax.set_xticks(clock.ticks, [style.number(tick) for tick in clock.ticks])
+    ax.set_xticks(clock.ticks, style.numbers(clock.ticks))
     ax.set(xlim=clock.time_at(clock.span), xlabel="$t$")
 
 
@@ -75,8 +75,16 @@ def set_log_axis(ax: Axes) -> None:
         return
     ax.set_yscale("log")
     ax.yaxis.set_major_locator(_LogTicks())
-    ax.yaxis.set_major_formatter(lambda y, _: style.number(y))
+    ax.yaxis.set_major_formatter(_Numbers())
     ax.tick_params(axis="y", which="minor", labelleft=False)
+
+
+class _Numbers(Formatter):
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return style.numbers([x])[0]
+
+    def format_ticks(self, values: list[float]) -> list[str]:
+        return style.numbers(values)
 
 
 class _LogTicks(Locator):

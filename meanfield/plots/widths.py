@@ -26,14 +26,14 @@ def cross_check(result: Result | CrossCheck, ax: Axes | None = None) -> Axes:
         if np.isfinite(gap).any():
             level = np.exp(np.nanmean(np.log(gap * np.sqrt(widths))))
             ax.plot(widths, level / np.sqrt(widths), "--", color=style.GREY, linewidth=1, zorder=1)
-    ax.margins(y=0.15)
     ax.plot([], [], "--", color=style.GREY, linewidth=1, label="slope $-1/2$")
     set_log_axis(ax)
+    style.make_room_above(ax, 0.3)
     ax.set(xscale="log", xlabel="$N$", ylabel="gap to the mean-field limit")
     ticks = check.widths[:: 1 + len(widths) // 7]
     ax.set_xticks(ticks, [f"{width:,}" for width in ticks])
     ax.set_xticks([], minor=True)
     if not check.passed:
         ax.set_title("cross-check failed", color=style.VERMILION)
-    style.legend(ax)
+    style.legend(ax, loc="upper right")
     return ax

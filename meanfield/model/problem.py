@@ -39,6 +39,8 @@ class Mesh:
                 raise InputError(f"mesh.box is {box.tolist()}. Give [low, high], low < high, for each parameter.")
         if self.cells is not None and any(n < 1 or n != int(n) for n in self.cells):
             raise InputError(f"mesh.cells is {list(self.cells)}. Give positive whole numbers.")
+        if self.cells is not None:
+            object.__setattr__(self, "cells", [int(n) for n in self.cells])
 
 
 @dataclass(frozen=True)
@@ -88,12 +90,14 @@ class Problem:
             raise InputError(f"solve.budget is {self.budget}. Give a positive number of seconds.")
         names = self.parameter_names
         lengths = {"initial": self.initial.dimension}
-        lengths |= {f"mesh.{key}": len(given) for key in ("box", "cells") if (given := getattr(self.mesh, key)) is not None}
+        for key in ("box", "cells"):
+            if (given := getattr(self.mesh, key)) is not None:
+                lengths[f"mesh.{key}"] = len(given)
         for key, length in lengths.items():
             if length != len(names):
                 raise InputError(
                     f"{key} has {length} entries, but a neuron has {len(names)} parameters ({', '.join(names)}). "
-                    "Give one entry for each, in that order."
+                    "Give one entry for each, in that order; each input column of the states has a weight."
                 )
         if self.particles.doubled and not self.initial.can_double:
             raise InputError("particles.doubled is true, but the initial law is not symmetric in a. Set it to false.")

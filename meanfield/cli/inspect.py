@@ -1,0 +1,51 @@
+"""`meanfield inspect`: how a problem was understood, and what solving it would take."""
+
+import numpy as np
+
+from meanfield.model import chain
+from meanfield.model.messages import listing
+from meanfield.model.problem import Problem
+from meanfield.model.process import Process
+from meanfield.solvers.dispatch import forecast
+
+_ALL_STATES, _FIRST_STATES, _FIRST_CLASSES = 50, 10, 5
+
+
+def inspect(problem: Problem) -> None:
+    process, names = problem.process, problem.parameter_names
+    runs = [f"  {method:<17}{line}" for method, line in forecast(problem).items()]
+    theta = f"Θ has {problem.dimension} dimensions: {listing(names, most=12)}"
+    print(*_chain(process), "", *_states(process), "", theta, "A run would take", *runs, sep="\n")
+
+
+def _chain(process: Process) -> list[str]:
+    classes = process.closed_classes
+    transient = process.size - sum(map(len, classes))
+    lines = [
+        f"{process.size:,} states, {len(process.transitions.source):,} transitions, γ = {process.gamma:.12g}, "
+        f"{'episodic' if process.termination.any() else 'continuing'}",
+        f"{len(classes):,} closed class{'es' * (len(classes) > 1)}, {transient:,} transient states",
+    ]
+    for states in classes[:_FIRST_CLASSES]:
+        if process.termination[states].any():
+            kind = "closed by the restart"
+        else:
+            kind = f"period {period}" if (period := chain.period(process.P, states)) > 1 else "aperiodic"
+        lines.append(f"  {len(states):,} states, {kind}: {listing(process.names, states)}")
+    return lines + ["  …"] * (len(classes) > _FIRST_CLASSES)
+
+
+def _states(process: Process) -> list[str]:
+    mu, value = process.mu, process.true_value
+    shown = process.size if process.size <= _ALL_STATES else _FIRST_STATES
+    width = max(map(len, ["state", *process.names[:shown]]))
+    lines = [f"{'state':<{width}}  {'μ':>14}  {'V*':>14}"]
+    lines += [f"{process.names[s]:<{width}}  {mu[s]:>14.6g}  {value[s]:>14.6g}" for s in range(shown)]
+    if shown < process.size:
+        lines.append(f"… and {process.size - shown:,} more")
+    kind = "invariant" if process.given_mu is None else "given"
+    return [
+        *lines,
+        f"μ ({kind}) runs from {np.min(mu):.6g} to {np.max(mu):.6g}",
+        f"V* runs from {np.min(value):.6g} to {np.max(value):.6g}, and ‖V*‖_μ = {process.norm(value):.6g}",
+    ]

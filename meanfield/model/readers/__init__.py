@@ -1,0 +1,1 @@
+"""Readers that turn what users hold into a process: tables, arrays, environments and continuous kernels."""

@@ -1,7 +1,7 @@
 """The mean-field limit of temporal-difference learning.
 
-    problem = mf.Problem.from_file("problem.toml")
-    result = mf.solve(problem)
+problem = mf.Problem.from_file("problem.toml")
+result = mf.solve(problem)
 """
 
 from importlib import import_module
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from meanfield.model.rules import ResidualGradient as ResidualGradient
     from meanfield.results.folder import load as load
     from meanfield.results.result import Result as Result
-    from meanfield.solvers.dispatch import solve as solve
+    from meanfield.solvers.job import solve as solve
 
 # Imported on first use, so that `meanfield --help` loads no numerical library.
 _HOMES = {
@@ -43,7 +43,7 @@ _HOMES = {
     "ResidualGradient": "model.rules",
     "load": "results.folder",
     "Result": "results.result",
-    "solve": "solvers.dispatch",
+    "solve": "solvers.job",
 }
 __all__ = ["InputError", *_HOMES]
 

@@ -13,11 +13,13 @@ from numba import njit, types
 from numba.extending import intrinsic
 
 from meanfield.arrays import Array
+from meanfield.compiling import watch_compiler
 from meanfield.errors import InputError
 
 type Profile = Callable[[Array, Array], None]
 """Takes two flat arrays, z and scratch. Overwrites the first with f(z) and the second with f′(z)."""
 
+watch_compiler()
 _inline = njit(inline="always", fastmath={"contract"}, error_model="numpy")
 _compiled = njit(cache=True, fastmath={"contract"}, error_model="numpy")
 

@@ -41,7 +41,9 @@ def locked(folder: Path) -> Iterator[bool]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise InputError(f"Another job is writing to {folder}. Wait for it, or give --out another folder.") from None
+            raise InputError(
+                f"Another job is writing to {folder}. Wait for it, or give --out another folder."
+            ) from None
         yield (folder / "summary.json").exists()
 
 

@@ -52,7 +52,9 @@ def read_summary(folder: Path) -> dict[str, Any]:
         newer = summary["format"] > FORMAT
         written_by = summary["versions"]["meanfield"]
     except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(f"{folder} is not a run: it has no summary.json from meanfield. Give a run's folder.") from None
+        raise InputError(
+            f"{folder} is not a run: it has no summary.json from meanfield. Give a run's folder."
+        ) from None
     if newer:
         raise InputError(
             f"{folder} has format {summary['format']}, from meanfield {written_by}, and this version reads up to "

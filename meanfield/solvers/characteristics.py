@@ -105,7 +105,9 @@ class Characteristics:
 
     def _seconds(self, points: int, stages: int) -> float:
         problem = self.problem
-        pairs = neuron_count(problem, points) * (problem.process.size * (1 + problem.dimension / 30) + 2 * problem.dimension)
+        pairs = neuron_count(problem, points) * (
+            problem.process.size * (1 + problem.dimension / 30) + 2 * problem.dimension
+        )
         return stages * (pairs / PAIRS_PER_SECOND + SECONDS_PER_STAGE)
 
     def _track(self, points: int, scramble: int) -> Track:

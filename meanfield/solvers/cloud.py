@@ -41,7 +41,7 @@ class CloudStepper:
         self.problem, self.keys = problem, cloud.keys
         self.flow = Flow(problem, cloud.weights, team)
         self.time, self.stages = 0.0, 0
-        self._place(np.array(cloud.theta.T, dtype=np.float64, order="C"))
+        self.place(np.array(cloud.theta.T, dtype=np.float64, order="C"))
         self.scale = problem.scale(self.value)
 
     def advance(self, until: float) -> None:
@@ -54,14 +54,16 @@ class CloudStepper:
         return self.theta.T
 
     def snapshot(self) -> Snapshot:
-        return Snapshot({name: np.array(getattr(self, name)) for name in self._saved}, self.keys, {"theta": self.theta.T})
+        return Snapshot(
+            {name: np.array(getattr(self, name)) for name in self._saved}, self.keys, {"theta": self.theta.T}
+        )
 
     def restore(self, shared: Record, shards: Shards) -> None:
         for name in self._saved:
             setattr(self, name, shared[name].item())
-        self._place(np.ascontiguousarray(shards.take("theta", self.keys).T))
+        self.place(np.ascontiguousarray(shards.take("theta", self.keys).T))
 
-    def _place(self, theta: Array) -> None:
+    def place(self, theta: Array) -> None:
         self.theta, self.value = theta, self.flow.value(theta)
 
     def _guard(self) -> None:
@@ -106,7 +108,7 @@ class FlowStepper(CloudStepper):
         if self.tries % _REVIEW_EVERY == 0 and self.allow_implicit:
             self._choose_scheme()
 
-    def _place(self, theta: Array) -> None:
+    def place(self, theta: Array) -> None:
         self.theta = theta
         self.velocity, self.value = self.flow(theta)
 
@@ -143,6 +145,6 @@ class GradientStepper(CloudStepper):
             drive = problem.rule.sampled_drive(problem.process, self.value, self.batch, rng)
         end = until if until - self.time < self.step * (1 + 1e-6) else self.time + self.step
         with np.errstate(all="ignore"):
-            self._place(self.theta + (end - self.time) * self.flow.velocity(self.theta, drive))
+            self.place(self.theta + (end - self.time) * self.flow.velocity(self.theta, drive))
         self.time, self.stages = end, self.stages + 1
         self._guard()

@@ -1,17 +1,10 @@
-"""`solve`: one call for every method."""
+"""The methods, by name."""
 
-import time
 from importlib import import_module
-from pathlib import Path
 from types import ModuleType
-from typing import Any
-
-from threadpoolctl import threadpool_limits
 
 from meanfield.errors import InputError
 from meanfield.model.problem import Problem
-from meanfield.results.result import Result
-from meanfield.solvers.watcher import Context
 
 # Each module has check(problem, team), forecast(problem) and solve(problem, context).
 _MODULES = {"fem": "fem.solver", "characteristics": "characteristics", "particles": "particles", "kernel": "kernel"}
@@ -45,16 +38,3 @@ def forecast(problem: Problem) -> dict[str, str]:
         except InputError as error:
             lines[method] = str(error)
     return lines
-
-
-def solve(problem: Problem, method: str | None = None, comm: Any = None, out: Path | str | None = None) -> Result:
-    from meanfield.solvers.team import Team
-    import tempfile
-
-    method = method or default_method(problem)
-    start = time.perf_counter()
-    solver(method).check(problem, Team(comm))
-    with threadpool_limits(1):
-        result = solver(method).solve(problem, Context(Team(comm), frames=Path(out or tempfile.mkdtemp())))
-    result.seconds = time.perf_counter() - start
-    return result

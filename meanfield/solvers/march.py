@@ -59,7 +59,9 @@ def march(
 
     def snapshot() -> Snapshot:
         state = stepper.snapshot()
-        state.shared.update({f"seen_{name}": np.array(rows) for name, rows in series.items()}, stops_done=np.array(done))
+        state.shared.update(
+            {f"seen_{name}": np.array(rows) for name, rows in series.items()}, stops_done=np.array(done)
+        )
         return state
 
     ended = "done"

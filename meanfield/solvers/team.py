@@ -1,15 +1,18 @@
 """The ranks that share a solve. One rank alone needs no MPI."""
 
 import os
+import shutil
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from meanfield.arrays import Array
-from meanfield.errors import InputError
+from meanfield.errors import InputError, Stopped
 from meanfield.launch import launched_ranks
+from meanfield.results.shards import write_shard
 
 
 class Team:
@@ -68,6 +71,22 @@ class Team:
         """Run `work` on rank 0, and give every rank what it returned or raised."""
         outcome: Any = self.each(lambda: work() if self.rank == 0 else None)
         return outcome if self.size == 1 else self.comm.bcast(outcome)
+
+    def write(self, folder: Path, keys: Array, rows: dict[str, Array]) -> list[Path]:
+        """Replace `folder` by each rank's shard of `rows`, and return this rank's files."""
+        self.first(lambda: shutil.rmtree(folder) if folder.exists() else None)
+        return self.each(lambda: write_shard(folder, self.rank, keys, rows))
+
+    def abort_on_uncaught_errors(self) -> None:
+        """Without this, an exception on one rank would leave the others waiting for ever."""
+        from mpi4py import MPI
+
+        def abort(*exception: Any) -> None:
+            sys.__excepthook__(*exception)
+            sys.stderr.flush()
+            MPI.COMM_WORLD.Abort(4 if isinstance(exception[1], Stopped) else 70)
+
+        sys.excepthook = abort
 
     def _reduce(self, values: Any, operation: str) -> Array:
         if self.size == 1:

@@ -9,7 +9,6 @@ import numpy as np
 from meanfield.arrays import Array
 from meanfield.model.problem import Problem
 from meanfield.results.result import Film
-from meanfield.results.shards import write_shard
 from meanfield.solvers.cloud import Cloud, CloudStepper
 from meanfield.solvers.flow import Flow
 from meanfield.solvers.march import film_times, march
@@ -89,8 +88,7 @@ def track(
             seen |= {"value": stepper.value, "second_moment": team.sum(theta**2 @ weights)}
             seen |= measure(stepper) if measure else {}
             if frames:
-                rows = {"theta": theta.T, "weight": weights}
-                team.each(lambda: write_shard(frames / str(saved[time]), team.rank, stepper.keys, rows))
+                team.write(frames / str(saved[time]), stepper.keys, {"theta": theta.T, "weight": weights})
         if time in filmed:
             shown = np.concatenate(team.gather(theta.T[_evenly_by_weight(weights, team)].astype(np.float32)))
             seen |= {"film_time": np.array(time), "film_value": stepper.value, "film_particles": shown}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from meanfield.arrays import Array
+from meanfield.results.result import Result
 from meanfield.results.shards import Shards
 from meanfield.solvers.team import Team
 
@@ -59,3 +60,4 @@ class Context:
     display: Display = field(default_factory=Display)
     journal: Journal = field(default_factory=Journal)
     frames: Path | None = None
+    earlier: Result | None = None  # a finished run of the same problem to an earlier time

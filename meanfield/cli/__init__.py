@@ -1,0 +1,64 @@
+"""The command line: it parses, calls and prints. Commands import what they need, so that --help stays quick."""
+
+import os
+import sys
+import time
+import traceback
+from typing import Any
+
+from meanfield.errors import InputError, Stopped
+from meanfield.launch import launched_rank, launched_ranks
+
+BAD_INPUT, STOPPED, INTERNAL_ERROR = 2, 4, 70
+
+
+def main() -> None:
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
+    from meanfield.cli.app import app
+
+    if launched_rank() > 0 and launched_ranks() > 1:
+        sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+    try:
+        app()
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        _leave_together(BAD_INPUT, f"error on rank {launched_rank()}: {error}")
+    except Stopped as stop:
+        print(f"{stop} Run the same command with --resume to go on.", file=sys.stderr)
+        _leave_together(STOPPED, f"Rank {launched_rank()}: {stop}")
+    except MemoryError:
+        _abort(
+            INTERNAL_ERROR, "error: out of memory. Use more nodes or a smaller problem; a checkpoint can be resumed."
+        )
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception:
+        _abort(INTERNAL_ERROR, f"{traceback.format_exc()}internal error on rank {launched_rank()}. Please report it.")
+
+
+def _leave_together(code: int, message: str) -> None:
+    """Every rank normally meets the same fault, and rank 0 has said it. One that is alone must end the others."""
+    if (world := _world()) is not None:
+        everyone, deadline = world.Ibarrier(), time.monotonic() + 10
+        while not everyone.Test():
+            if time.monotonic() > deadline:
+                _abort(code, message if world.rank else "")
+            time.sleep(0.01)
+    sys.exit(code)
+
+
+def _abort(code: int, message: str) -> None:
+    world = _world()
+    if world is not None:
+        time.sleep(min(world.rank, 20) * 0.1)  # where all ranks fail alike, the first one's message is enough
+    print(message, file=sys.__stderr__, flush=True)
+    if world is not None:
+        time.sleep(0.05)  # lets the launcher forward the message
+        world.Abort(code)
+    sys.exit(code)
+
+
+def _world() -> Any:
+    mpi = sys.modules.get("mpi4py.MPI")
+    return mpi.COMM_WORLD if mpi and mpi.COMM_WORLD.size > 1 else None

@@ -1,0 +1,75 @@
+"""The density as a VTKHDF time series, which ParaView opens: its mean on each cell, at each saved time."""
+
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from meanfield.arrays import Array
+from meanfield.results.basis import basis
+from meanfield.results.density import MeshFrames
+from meanfield.results.grid import Grid, measures
+from meanfield.results.shards import write_durably
+
+# VTK's number for the cell, and Basix's corners in VTK's order.
+_VTK = {
+    "triangle": (5, [0, 1, 2]),
+    "quadrilateral": (9, [0, 1, 3, 2]),
+    "tetrahedron": (10, [0, 1, 2, 3]),
+    "hexahedron": (12, [0, 1, 3, 2, 4, 5, 7, 6]),
+    "prism": (13, [0, 1, 2, 3, 4, 5]),
+}
+_EXTRUDED = {"interval": "quadrilateral", "triangle": "prism", "quadrilateral": "hexahedron"}
+
+
+def write_paraview(path: Path, frames: MeshFrames, times: Array) -> None:
+    """Coordinates are θ. Where Θ has 4 dimensions they are w, and the fields are integrals over a."""
+    write_durably(path, lambda file: _write(file, frames, times))
+
+
+def _write(file: IO[bytes], frames: MeshFrames, times: Array) -> None:
+    import h5py
+
+    grid = frames.grid
+    cell, points, corners = _shown(grid)
+    kind, order = _VTK[cell]
+    with h5py.File(file, "w") as hdf:
+        root = hdf.create_group("VTKHDF")
+        root.attrs["Version"] = (2, 0)
+        root.attrs["Type"] = np.bytes_("UnstructuredGrid")
+        root["NumberOfPoints"], root["NumberOfCells"] = [len(points)], [len(corners)]
+        root["NumberOfConnectivityIds"] = [corners.size]
+        root["Points"] = np.pad(points, ((0, 0), (0, 3 - points.shape[1])))
+        root["Connectivity"] = corners[:, order].ravel()
+        root["Offsets"] = np.arange(len(corners) + 1) * len(order)
+        root["Types"] = np.full(len(corners), kind, dtype=np.uint8)
+        steps = root.create_group("Steps")
+        steps.attrs["NSteps"], steps["Values"] = len(times), times
+        for name in ("PartOffsets", "PointOffsets", "CellOffsets", "ConnectivityIdOffsets"):
+            steps[name] = np.zeros(len(times), dtype=np.int64)  # every step has the same mesh
+        steps["NumberOfParts"] = np.ones(len(times), dtype=np.int64)
+        for index in range(len(times)):
+            for name, values in _fields(grid, frames.masses(index)).items():
+                if index == 0:
+                    root.create_dataset(f"CellData/{name}", (len(times) * len(corners),), np.float64)
+                    steps[f"CellDataOffsets/{name}"] = np.arange(len(times)) * len(corners)
+                root[f"CellData/{name}"][index * len(corners) : (index + 1) * len(corners)] = values.ravel()
+
+
+def _shown(grid: Grid) -> tuple[str, Array, Array]:
+    if grid.a_edges is None or grid.cell not in _EXTRUDED:
+        return grid.cell, grid.nodes, grid.cells
+    count = len(grid.nodes)
+    points = np.column_stack([np.repeat(grid.a_edges, count), np.tile(grid.nodes, (len(grid.a_edges), 1))])
+    lower = grid.cells[:, None] + count * np.arange(grid.a_cells)[:, None]
+    return _EXTRUDED[grid.cell], points, np.concatenate([lower, lower + count], axis=2).reshape(-1, 2 * lower.shape[2])
+
+
+def _fields(grid: Grid, masses: Array) -> dict[str, Array]:
+    space = basis(grid.cell, 1)
+    per_w = masses / measures(grid.cell, grid.nodes[grid.cells], space.points, space.weights).sum(axis=1, keepdims=True)
+    if grid.a_edges is None:
+        return {"density": per_w}
+    if grid.cell in _EXTRUDED:
+        return {"density": per_w / np.diff(grid.a_edges)}
+    return {"density": per_w.sum(axis=1), "signed_mass": per_w @ (grid.a_edges[1:] + grid.a_edges[:-1]) / 2}

@@ -1,0 +1,114 @@
+"""One solve on one mesh."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from meanfield.arrays import Array
+from meanfield.model.problem import Problem
+from meanfield.results.grid import Grid
+from meanfield.results.result import Film
+from meanfield.results.shards import Shards
+from meanfield.solvers.fem.camera import Camera
+from meanfield.solvers.fem.cost import Cost
+from meanfield.solvers.fem.coupling import Coupling
+from meanfield.solvers.fem.observer import diagnostics, repaired_masses, write_frame
+from meanfield.solvers.fem.pilot import Pilot
+from meanfield.solvers.fem.space import Space
+from meanfield.solvers.fem.stepper import Controls, DensityStepper
+from meanfield.solvers.march import Breakdown, march
+from meanfield.solvers.track import default_film_times
+from meanfield.solvers.watcher import Context, Record
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A mesh, with what is needed to step on it."""
+
+    grid: Grid
+    states: Array
+    spread: Array | None
+    cost: Cost
+    negligible: float
+    most_updates: float = np.inf
+    earlier: Record = field(default_factory=dict)  # of a finished run on this mesh, which is to be continued
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    plan: Plan
+    record: Record
+    frames: Path | None
+
+    def series(self, name: str) -> Array:
+        """What was observed under `name`, after what an earlier run observed."""
+        parts = [record[name] for record in (self.plan.earlier, self.record) if name in record]
+        return np.concatenate(parts) if parts else np.empty(0)
+
+    @property
+    def ended(self) -> str:
+        return str(self.record["ended"])
+
+    @property
+    def film(self) -> Film | None:
+        time, signed = self.series("film_time"), self.series("signed_mass")
+        pictures = self.plan.grid.box, self.series("marginals"), signed if len(signed) else None
+        return Film(time, self.series("film_value"), None, *pictures) if len(time) else None
+
+
+def attempt(
+    task: str,
+    problem: Problem,
+    pilot: Pilot,
+    plan: Plan,
+    context: Context,
+    frames: Path | None,
+    doomed: Callable[[int, Array], bool] | None = None,
+) -> Attempt:
+    """Solve on the plan's mesh, and give up at a saved time whose index and V are `doomed`."""
+    saved = {float(t): k for k, t in enumerate(problem.times)}
+    film = default_film_times(problem)
+    if len(saved) <= len(film) // 4:
+        film = np.union1d(film, problem.times)
+    done = len(plan.earlier.get("value", ()))
+    stops = np.union1d(film, problem.times)
+    stops = stops[stops > problem.times[done - 1]] if done else stops
+    stepper: DensityStepper
+    camera: Camera
+
+    def begin() -> DensityStepper:
+        nonlocal stepper, camera
+        space = Space(plan.grid, context.team)
+        controls = Controls(
+            problem.tolerance * float(pilot.scale) / 20, plan.negligible, pilot.stiffness_near, plan.most_updates
+        )
+        stepper, camera = (
+            DensityStepper(problem, space, Coupling(problem, space, plan.states, plan.spread), controls),
+            Camera(space),
+        )
+        if frames:
+            context.team.first(lambda: plan.grid.write(frames / "mesh.npz"))
+        if done and frames:
+            stepper.continue_from(float(problem.times[done - 1]), Shards(frames / str(done - 1)))
+        else:
+            stepper.start()
+        return stepper
+
+    def observe(time: float) -> Record:
+        seen: Record = {}
+        masses = repaired_masses(stepper.space, stepper.u)
+        if time in saved:
+            seen |= diagnostics(stepper.space, stepper.u) | {"value": stepper.value}
+            if frames:
+                write_frame(stepper, masses, frames / str(saved[time]))
+        if time in film:
+            seen |= camera(stepper.u, masses) | {"film_time": np.array(time), "film_value": stepper.value}
+        return seen
+
+    def judge(time: float, seen: Record) -> None:
+        if doomed and time in saved and time < stops[-1] and doomed(saved[time], seen["value"]):
+            raise Breakdown("doomed")
+
+    return Attempt(plan, march(task, begin, stops, observe, context, judge, plan.cost.effort), frames)

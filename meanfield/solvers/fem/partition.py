@@ -1,0 +1,88 @@
+"""A grid spread over the ranks by DOLFINx: this rank's cells, their neighbours, and the exchange of ghosts."""
+
+import basix.ufl
+import dolfinx
+import numpy as np
+import ufl
+from mpi4py import MPI
+
+from meanfield.arrays import Array
+from meanfield.results.basis import lagrange
+from meanfield.results.grid import Grid, positions
+from meanfield.results.shards import pieces
+from meanfield.solvers.fem.tables import facets
+from meanfield.solvers.team import Team
+
+
+def create_mesh(grid: Grid, comm: MPI.Comm) -> dolfinx.mesh.Mesh:
+    """The grid's cells as a DOLFINx mesh with a layer of ghosts."""
+    size = grid.nodes.shape[1]
+    given = slice(None if comm.rank == 0 else 0)
+    # DOLFINx's default partitioner fails on tiny meshes.
+    partitioner = dolfinx.mesh.create_cell_partitioner(
+        dolfinx.graph.partitioner_scotch(), dolfinx.mesh.GhostMode.shared_facet, 2
+    )
+    geometry = ufl.Mesh(basix.ufl.element("Lagrange", grid.cell, 1, shape=(size,)))
+    return dolfinx.mesh.create_mesh(comm, grid.cells[given].astype(np.int64), geometry, grid.nodes[given], partitioner)
+
+
+class Partition:
+    """Local cells are the `owned` ones, then the ghosts. A rank may own none."""
+
+    def __init__(self, grid: Grid, team: Team) -> None:
+        self.grid, self.team = grid, team
+        self.mesh = create_mesh(grid, team.comm or MPI.COMM_SELF)
+        topology = self.mesh.topology
+        index_map = topology.index_map(topology.dim)
+        self.owned: int = index_map.size_local
+        self.local: int = self.owned + index_map.num_ghosts
+        self.keys: Array = np.array(topology.original_cell_index[: self.owned])
+        self.vertices: Array = self.mesh.geometry.x[self.mesh.geometry.dofmaps[0], : topology.dim]
+        self.neighbour, self.match = self._neighbours()
+
+        owners, ghosts = np.array(index_map.owners), np.array(index_map.ghosts)
+        wanted = self.mesh.comm.alltoall([ghosts[owners == rank] for rank in range(team.size)])
+        self._sends = {rank: cells - index_map.local_range[0] for rank, cells in enumerate(wanted) if len(cells)}
+        self._receives = {int(rank): self.owned + np.flatnonzero(owners == rank) for rank in np.unique(owners)}
+
+    def exchange(self, rows: Array) -> Array:
+        """Fill the ghosts' rows of an array with one row per local cell from their owners. Collective."""
+        if self._sends or self._receives:
+            # Whole rows move as blocks of memory; DOLFINx's scatterer would index every number.
+            comm = self.team.comm
+            inbox = {
+                rank: np.empty((len(cells), *rows.shape[1:]), rows.dtype) for rank, cells in self._receives.items()
+            }
+            outbox = {rank: rows[cells] for rank, cells in self._sends.items()}
+            requests = [comm.Irecv(block, rank) for rank, block in inbox.items()]
+            MPI.Request.Waitall(requests + [comm.Isend(block, rank) for rank, block in outbox.items()])
+            for rank, block in inbox.items():
+                rows[self._receives[rank]] = block
+        return rows
+
+    def continuous_nodes(self, degree: int) -> tuple[Array, Array]:
+        """The continuous Lagrange nodes (nodes, D) of the local cells, and each cell's list of them."""
+        element = basix.ufl.wrap_element(lagrange(self.grid.cell, degree))
+        numbers = np.array(dolfinx.fem.functionspace(self.mesh, element).dofmap.list[: self.local])
+        nodes = np.empty((numbers.max(initial=-1) + 1, self.vertices.shape[2]))
+        nodes[numbers] = positions(self.grid.cell, self.vertices, lagrange(self.grid.cell, degree).points)
+        return nodes, numbers
+
+    def _neighbours(self) -> tuple[Array, Array]:
+        topology, rule = self.mesh.topology, facets(self.grid.cell, self.grid.degree)
+        topology.create_connectivity(topology.dim, topology.dim - 1)
+        facet_of = topology.connectivity(topology.dim, topology.dim - 1).array
+        order = np.argsort(facet_of, kind="stable")
+        shared = np.flatnonzero(np.diff(facet_of[order]) == 0)
+        opposite = np.full(len(facet_of), -1)  # for each (cell, side), the (cell, side) across it
+        opposite[order[shared]], opposite[order[shared + 1]] = order[shared + 1], order[shared]
+        opposite = opposite[: self.owned * rule.count]
+
+        # Points are matched by position, which holds for every permutation of a facet.
+        per_side = len(rule.points) // rule.count
+        x = positions(self.grid.cell, self.vertices, rule.points).reshape(-1, per_side, rule.points.shape[1])
+        match = np.empty((len(opposite), per_side), dtype=np.int16)
+        for piece in pieces(len(opposite), 24 * per_side**2):
+            distance = np.abs(x[piece, :, None] - x[opposite[piece], None]).sum(axis=3)
+            match[piece] = distance.argmin(axis=2) + (opposite[piece, None] % rule.count) * per_side
+        return (opposite // rule.count).reshape(-1, rule.count), match.reshape(-1, len(rule.points))

@@ -1,0 +1,217 @@
+"""Meet the tolerance: solve, compare with characteristics, and refine until they agree or the means run out."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from meanfield.arrays import Array
+from meanfield.model.problem import Problem
+from meanfield.results.grid import Grid
+from meanfield.solvers.characteristics import Characteristics
+from meanfield.solvers.fem import cost
+from meanfield.solvers.fem.attempt import Attempt, Plan, attempt
+from meanfield.solvers.fem.given import file_grid, mass_outside, uniform_grid
+from meanfield.solvers.fem.pilot import Pilot
+from meanfield.solvers.fem.sizing import Sizer
+from meanfield.solvers.fem.skeleton import skeleton
+from meanfield.solvers.resources import gigabytes, memory_limit
+from meanfield.solvers.watcher import Context, Record
+
+_FIRST_ALLOWANCE = 10.0  # tolerances; errors of single cells mostly cancel, or are corrected by learning
+_MOMENT_TOLERANCE = 0.012
+_MOST_ATTEMPTS = 8
+_REFERENCE_SHARE = 0.5  # of the budget
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """An attempt with its errors at the saved times that it reached, in the tolerance's measure."""
+
+    attempt: Attempt
+    gap: Array  # to characteristics
+    uncertainty: Array  # of characteristics
+    wall_mass: Array  # of the true solution, outside the mesh at some time so far
+    moment_gap: float  # relative, beyond the uncertainty of characteristics
+
+    @property
+    def estimate(self) -> Array:
+        return self.gap + self.uncertainty + self.wall_mass
+
+    def merit(self, tolerance: float) -> tuple[int, int, float]:
+        holds = int(np.logical_and.accumulate(self.estimate <= tolerance).sum())
+        return holds, len(self.gap), -max(self.estimate.max(initial=0) / tolerance, self.moment_gap / _MOMENT_TOLERANCE)
+
+
+class Refinement:
+    """Work is counted in nominal seconds, so the same choices are made on any machine and after a resume."""
+
+    def __init__(self, problem: Problem, pilot: Pilot, reference: Characteristics, context: Context) -> None:
+        self.problem, self.pilot, self.reference, self.context = problem, pilot, reference, context
+        self.sizer = Sizer(problem, pilot)
+        self.outcomes: list[Outcome] = []
+        self.obstacle = ""
+        self._work, self._slowdown = 0.0, 1.0
+        self._memory = memory_limit(context.team)
+        self._from_file = context.team.first(lambda: file_grid(problem))
+        whole_file = self._from_file is not None and not self._from_file.is_product
+        self.fixed = whole_file or problem.mesh.cells is not None
+
+    @property
+    def best(self) -> Outcome:
+        return max(self.outcomes, key=lambda outcome: outcome.merit(self.problem.tolerance))
+
+    def run(self, attempts: int = _MOST_ATTEMPTS) -> None:
+        allowance = _FIRST_ALLOWANCE * self.problem.tolerance
+        if self.fixed:
+            self.solve(self.plan(self._grid(allowance)))
+            return
+        self.reference.refine(0.5 * self.problem.tolerance, _REFERENCE_SHARE * self.problem.budget)
+        allowance = self._affordable(allowance, coarsest=1e3) or 1e3
+        for number in range(attempts):
+            next_fits = number + 1 < attempts and not self._obstacle(self._finer(allowance, 1.5), 1.5)
+            plan = self.plan(self._grid(allowance))
+            spare = max(self._remaining(), 0.2 * self.problem.budget)
+            outcome = self.solve(
+                replace(plan, most_updates=2 * spare / plan.cost.stage_seconds * plan.grid.dofs), next_fits
+            )
+            growth = self._growth_needed(outcome)
+            finer = growth and self._affordable(self._finer(allowance, growth), self._finer(allowance, 1.15))
+            if not finer:
+                if outcome.attempt.ended == "doomed":  # nothing finer follows after all, so see this one to its end
+                    self.solve(plan)
+                return
+            allowance = finer
+        self.obstacle = f"{attempts} meshes did not reach it: try --method characteristics, or loosen solve.tolerance."
+
+    def plan(self, grid: Grid, earlier: Record | None = None) -> Plan:
+        problem, pilot = self.problem, self.pilot
+        # Mass that is held back does not cancel in V, so the threshold falls with what a neuron can put out.
+        output = max(1.0, problem.network.alpha * float(np.abs(grid.box[0]).max() / pilot.scale) / 10)
+        negligible = 1e-17 if self.fixed else 3e-5 * problem.tolerance / output
+        states, spread = self._skeleton
+        return Plan(grid, states, spread, cost.predict(grid, pilot, len(states)), negligible, earlier=earlier or {})
+
+    def solve(self, plan: Plan, may_give_up: bool = False) -> Outcome:
+        problem, context, level = self.problem, self.context, self.reference.level
+        number = len(self.outcomes) + 1
+        frames = context.frames / f"mesh-{number}" if context.frames else None
+
+        def doomed(index: int, value: Array) -> bool:
+            gap = np.abs(value - level.value[index]).max() / level.scale
+            return bool(gap - level.uncertainty[index] / 2 > problem.tolerance)
+
+        task = f"mesh {number}, {plan.grid.dofs:,} unknowns"
+        done = attempt(task, problem, self.pilot, plan, context, frames, doomed if may_give_up else None)
+        stages = float(done.record["stages"])
+        self._work += plan.cost.seconds(stages)
+        if done.ended != "blew up":
+            self._slowdown = plan.cost.seconds(stages) / plan.cost.seconds(
+                plan.cost.stages_by(float(done.record["reached"]))
+            )
+        outcome = self._compare(done)
+        if (
+            done.ended == "done"
+            and (room := problem.tolerance - outcome.gap - outcome.wall_mass).min() < outcome.uncertainty.max()
+        ):
+            # Sharpen the comparison only where that can change the verdict, or is needed to state the miss.
+            target = np.maximum(
+                0.85 * room, 0.3 * np.maximum(problem.tolerance, (outcome.gap + outcome.wall_mass).max())
+            )
+            self.reference.refine(target, self.reference.work + _REFERENCE_SHARE * self._remaining())
+        self.outcomes = [self._compare(earlier) for earlier in [*(o.attempt for o in self.outcomes), done]]
+        return self.outcomes[-1]
+
+    @cached_property
+    def _skeleton(self) -> tuple[Array, Array | None]:
+        problem, visited = self.problem, self.pilot.theta.reshape(-1, self.problem.dimension)
+        accuracy = problem.tolerance * 1e-3
+        return self.context.team.first(lambda: skeleton(problem, self.sizer.box, visited, accuracy))
+
+    def _compare(self, done: Attempt) -> Outcome:
+        level, pilot, value = self.reference.level, self.pilot, done.series("value")
+        count = min(len(value), len(level.value))
+        if count == 0:
+            return Outcome(done, np.empty(0), np.empty(0), np.empty(0), np.inf)
+        outside = np.maximum.accumulate([mass_outside(done.plan.grid, theta, pilot.weights) for theta in pilot.theta])
+        frame = np.searchsorted(pilot.time, self.problem.times[:count]).clip(max=len(outside) - 1)
+        moments = np.array([run.second_moment[:count] for run in level.tracks])
+        mean, noise = moments.mean(axis=0), 2 * moments.std(axis=0, ddof=1) / np.sqrt(len(moments))
+        return Outcome(
+            done,
+            np.abs(value[:count] - level.value[:count]).max(axis=1) / level.scale,
+            level.uncertainty[:count],
+            outside[frame],
+            float(((np.abs(done.series("second_moment")[:count] - mean) - noise) / mean).max()),
+        )
+
+    def _growth_needed(self, outcome: Outcome) -> float:
+        """By what factor to multiply the cells along each axis, or 0 if finer cells would not help."""
+        tolerance, ended = self.problem.tolerance, outcome.attempt.ended
+        if ended == "over budget":
+            self.obstacle = f"The budget ran out: try --set solve.budget={4 * self.problem.budget:.0f}."
+            return 0.0
+        if ended not in ("done", "doomed"):
+            return 1.7
+        moments = outcome.moment_gap / max(_MOMENT_TOLERANCE, tolerance)
+        if ended == "done" and outcome.estimate.max() <= tolerance:
+            met = sum(len(o.gap) == len(outcome.gap) and o.estimate.max() <= tolerance for o in self.outcomes)
+            return 1.3 if moments > 1 and met < 3 else 0.0
+        if outcome.wall_mass.max() > tolerance:
+            return 0.0
+        if outcome.uncertainty.max() > max(0.9 * tolerance, outcome.gap.max()):
+            self.obstacle = f"The characteristics that check the mesh are too coarse. {self.reference.obstacle}"
+            return 0.0
+        if (
+            self._from_file is not None
+            and len(self.outcomes) > 1
+            and outcome.gap.max() > 0.6 * self.outcomes[-2].gap.max()
+        ):
+            return 0.0  # only a is ours to refine, and the error lies in w
+        excess = outcome.gap.max() / (0.35 * tolerance) * (2 if ended == "doomed" else 1)
+        return float(np.clip(excess ** (1 / 3.5), 1.25, 2.0))
+
+    def _grid(self, allowance: float) -> Grid:
+        mesh = self.problem.mesh
+        if mesh.cells is not None:
+            return uniform_grid(self.sizer.box, np.array(mesh.cells), mesh.degree)
+        if self._from_file is None:
+            return self.sizer.grid(allowance)
+        return self._from_file if self.fixed else replace(self._from_file, a_edges=self.sizer.edges(0, allowance))
+
+    def _counts(self, allowance: float) -> Array:
+        axes = range(1 if self._from_file is not None else self.problem.dimension)
+        return np.array([len(self.sizer.edges(axis, allowance)) - 1 for axis in axes], dtype=float)
+
+    def _finer(self, allowance: float, growth: float) -> float:
+        """The allowance that multiplies the cells along each axis by about `growth`."""
+        wanted = np.log(self._counts(allowance) * growth).sum()
+        for _ in range(80):
+            allowance /= 1.4
+            if np.log(self._counts(allowance)).sum() >= wanted:
+                break
+        return allowance
+
+    def _affordable(self, allowance: float, coarsest: float) -> float | None:
+        """The first allowance from this one up to `coarsest` whose mesh fits the memory and the budget."""
+        while obstacle := self._obstacle(allowance):
+            self.obstacle, allowance = self.obstacle or obstacle, allowance * 2
+            if allowance > coarsest:
+                return None
+        return allowance
+
+    def _obstacle(self, allowance: float, headroom: float = 1.0) -> str:
+        grid, states = self._grid(allowance), len(self._skeleton[0])
+        needed = cost.memory(grid.cell, grid.degree, len(grid.cells), grid.a_cells * grid.a_nodes, states)
+        if needed > self._memory:
+            return f"A finer mesh needs {gigabytes(needed)}: run on more nodes, or try --method characteristics."
+        seconds = cost.predict(grid, self.pilot, states).seconds() * self._slowdown * headroom
+        if seconds > self._remaining():
+            budget = 2 * (self.problem.budget - self._remaining() + seconds)
+            return (
+                f"A finer mesh would pass the budget: try --set solve.budget={budget:.0f}, or --method characteristics."
+            )
+        return ""
+
+    def _remaining(self) -> float:
+        return self.problem.budget - self._work - self.reference.work

@@ -1,0 +1,119 @@
+"""Packs of float64 for numba, which LLVM maps onto the machine's vector registers.
+
+numba's own vectoriser cannot keep a sum in registers across a loop over table entries; with packs it need not.
+Widths are compile-time constants. Offsets count elements from the start of a contiguous array, and are not checked.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+_FAST = ("contract", "nsz")
+
+
+class Pack(types.Type):
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(name=f"Pack{width}")
+
+    @property
+    def llvm(self) -> ir.VectorType:
+        return ir.VectorType(ir.DoubleType(), self.width)
+
+
+@register_model(Pack)
+class _PackModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, pack: Pack) -> None:
+        super().__init__(manager, pack, pack.llvm)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Of element args[1] in the array args[0]."""
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.gep(data, [context.cast(builder, args[1], signature.args[1], types.intp)], inbounds=True)
+
+
+def _as_pack(builder: Any, value: Any, pack: Pack) -> Any:
+    if isinstance(value.type, ir.VectorType):
+        return value
+    first = builder.insert_element(pack.llvm(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), pack.width)(None))
+
+
+@intrinsic
+def peek(typing: Any, array: Any, offset: Any) -> Any:
+    """One element."""
+    return array.dtype(array, offset), lambda *call: call[1].load(_address(*call))
+
+
+@intrinsic(prefer_literal=True)
+def load(typing: Any, array: Any, offset: Any, width: Any) -> Any:
+    pack = Pack(width.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, args), pack.llvm.as_pointer())
+        return builder.load(address, align=8, typ=pack.llvm)
+
+    return pack(array, offset, width), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, offset: Any, pack: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, args), pack.llvm.as_pointer())
+        builder.store(args[2], address, align=8)
+
+    return types.void(array, offset, pack), emit
+
+
+@intrinsic(prefer_literal=True)
+def zeros(typing: Any, width: Any) -> Any:
+    pack = Pack(width.literal_value)
+    return pack(width), lambda *call: pack.llvm([0.0] * pack.width)
+
+
+@intrinsic
+def where_positive(typing: Any, sign: Any, then: Any, otherwise: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", args[0], sign.llvm(None)), args[1], args[2])
+
+    return then(sign, then, otherwise), emit
+
+
+@intrinsic
+def total(typing: Any, pack: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), pack.llvm])
+        add = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{pack.width}f64")
+        return builder.call(add, [ir.DoubleType()(0.0), args[0]], fastmath=("reassoc", "nsz"))
+
+    return types.float64(pack), emit
+
+
+def _define(operations: tuple[Any, ...], instruction: str) -> None:
+    @intrinsic
+    def apply(typing: Any, left: Any, right: Any) -> Any:
+        pack = left if isinstance(left, Pack) else right
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return getattr(builder, instruction)(*(_as_pack(builder, value, pack) for value in args), flags=_FAST)
+
+        return pack(left, right), emit
+
+    def implement(left, right):  # type: ignore[no-untyped-def]  # numba compares this signature with the lambda's
+        if isinstance(left, Pack) or isinstance(right, Pack):
+            return lambda left, right: apply(left, right)
+
+    for operation in operations:
+        overload(operation)(implement)
+
+
+_define((operator.add, operator.iadd), "fadd")
+_define((operator.sub, operator.isub), "fsub")
+_define((operator.mul, operator.imul), "fmul")

@@ -1,0 +1,92 @@
+"""Choose a graded rectilinear mesh from the pilot.
+
+A cell of width h forgets where in it a neuron is, which spoils a share min(1, (h × roughness)^(p+1)) of what that
+neuron adds to V. Along each axis, cells get the width at which the neurons near them spoil the same amount.
+"""
+
+import numpy as np
+from scipy.special import ndtri
+
+from meanfield.arrays import Array
+from meanfield.model.problem import Problem
+from meanfield.results.grid import Grid
+from meanfield.solvers.fem.pilot import Pilot
+from meanfield.solvers.fem.space import LANES
+
+_SAMPLES = 2048  # along an axis, at which widths are worked out
+_HALVINGS = 11  # of the box, down to the narrowest cell
+_MARGIN = 0.12
+_GROWTH = 0.5  # widths change by at most this times the distance
+_FEWEST_CELLS = 6
+_NARROWEST = 1 / 24  # of the mean width
+
+
+class Sizer:
+    def __init__(self, problem: Problem, pilot: Pilot) -> None:
+        self.problem, self.pilot, self.degree = problem, pilot, problem.mesh.degree
+        self.box = choose_box(problem, pilot) if problem.mesh.box is None else np.array(problem.mesh.box, dtype=float)
+        self._spoilt = [self._log_spoilt(axis) for axis in range(problem.dimension)]
+
+    def grid(self, allowance: float) -> Grid:
+        """The mesh on which the neurons near a cell spoil about `allowance` of V, in the tolerance's measure."""
+        return Grid.rectilinear([self.edges(axis, allowance) for axis in range(len(self.box))], self.degree)
+
+    def edges(self, axis: int, allowance: float) -> Array:
+        low, high = self.box[axis]
+        x, widths = np.linspace(low, high, _SAMPLES + 1), self._widths(axis, allowance)
+        counted = np.concatenate([[0], np.cumsum(np.diff(x) / widths)])
+        # A jump of ν_0 belongs on a cell's edge.
+        supports = (end for part in self.problem.initial.components for end in part.marginals[axis].support)
+        pinned = np.interp(np.unique([low, high, *(end for end in supports if low < end < high)]), x, counted)
+        counts = np.maximum(1, np.round(np.diff(pinned))).astype(int)
+        if axis == 0:
+            counts[counts.argmax()] += -counts.sum() % LANES  # a part of a chunk costs as much as a whole one
+        levels = [np.linspace(*pinned[k : k + 2], n + 1)[1:] for k, n in enumerate(counts)]
+        return np.interp(np.concatenate([[0], *levels]), counted, x)
+
+    def _widths(self, axis: int, allowance: float) -> Array:
+        length, spoilt, level = np.ptp(self.box[axis]), self._spoilt[axis], np.log(allowance)
+        enough = spoilt <= level
+        enough[-1] = True
+        fine = np.maximum(enough.argmax(axis=0), 1)
+        before, after = (spoilt[k, np.arange(_SAMPLES)] for k in (fine - 1, fine))
+        halvings = fine - 1 + ((before - level) / np.maximum(before - after, 1e-9)).clip(0, 1)
+        widths = (length / 2**halvings).clip(max=length / _FEWEST_CELLS)
+        widths = widths.clip(min=_NARROWEST / np.mean(1 / widths))
+        ramp = _GROWTH * length / _SAMPLES * np.arange(_SAMPLES)
+        rightward = np.minimum.accumulate(widths - ramp) + ramp
+        return np.minimum.accumulate((rightward + ramp)[::-1])[::-1] - ramp
+
+    def _log_spoilt(self, axis: int) -> Array:
+        """(halvings, samples): the most that a cell of each width at each place spoils at any time."""
+        pilot, (low, high) = self.pilot, self.box[axis]
+        place, frames = ((pilot.theta[..., axis] - low) / (high - low)).clip(0, 1 - 1e-12), len(pilot.time)
+        spoilt = np.empty((_HALVINGS + 1, _SAMPLES))
+        for halving in range(_HALVINGS + 1):
+            share = (pilot.roughness[..., axis] * (high - low) / 2**halving).clip(max=_SATURATION) ** (self.degree + 1)
+            bins = 2 ** (halving + 1)  # half cells, summed in threes so that no choice of edges is favoured
+            index = (place * bins).astype(int) + bins * np.arange(frames)[:, None]
+            sums = np.bincount(index.ravel(), (share * pilot.importance).ravel(), frames * bins).reshape(frames, bins)
+            padded = np.pad(sums, ((0, 0), (1, 1)))
+            worst = (sums + (padded[:, :-2] + padded[:, 2:]) / 2).max(axis=0) / _SATURATION ** (self.degree + 1)
+            spoilt[halving] = worst[((np.arange(_SAMPLES) + 0.5) * bins / _SAMPLES).astype(int)]
+        return np.log(spoilt + 1e-30)
+
+
+_SATURATION = 4.0
+
+
+def choose_box(problem: Problem, pilot: Pilot) -> Array:
+    """(d, 2): all that the pilot visited, a margin, and the tails of ν_0 as far as they matter."""
+    # What is cut from the tails of a does not cancel in V, and α magnifies it.
+    output = problem.network.alpha * problem.initial.std[0] / float(pilot.scale)
+    tails = problem.tolerance / 300 / np.array([max(1.0, output), *np.ones(problem.dimension - 1)])
+    reach = np.clip(-ndtri(tails), 4.5, 8.0)
+    corners = [part.from_normal(np.array([-reach, reach])) for part in problem.initial.components]
+    visited = pilot.theta.reshape(-1, problem.dimension)
+    low, high = visited.min(axis=0), visited.max(axis=0)
+    start = pilot.theta[0]
+    # The margin grows with how far mass travels, so that neurons which stay put get no empty cells.
+    margin = np.minimum(_MARGIN * (high - low), 2 * np.abs(pilot.theta - start).max(axis=(0, 1)) + 0.02 * (high - low))
+    extent = np.vstack([*corners, low - margin, high + margin])
+    return np.column_stack([extent.min(axis=0), extent.max(axis=0)])

@@ -41,8 +41,9 @@ class Decisions:
         state, _, choice = self._choices
         offered = np.bincount(state, minlength=len(self.names))
         if not offered.all():
+            stuck = listing(self.names, np.flatnonzero(offered == 0))
             raise InputError(
-                f"{self.place(np.arange(0))}: no transition leaves {listing(self.names, np.flatnonzero(offered == 0))}. "
+                f"{self.place(np.arange(0))}: no transition leaves {stuck}. "
                 "Give each state its transitions, or leave a terminal state out and mark those into it as terminated."
             )
         factor, rounded = _normalising(choice, self.moves.probability, self.place, self._choice_name)

@@ -27,7 +27,7 @@ class IllConditioned(ArithmeticError):
 
 
 def solve(Q: sparse.sparray, b: Array, transposed: bool = False) -> Array:
-    """x with (I − Q) x = b, or with the transpose. The residual certifies it, in the ∞-norm (transposed, the 1-norm)."""
+    """x with (I − Q) x = b, or the transpose, certified by its residual in the ∞-norm (transposed, the 1-norm)."""
     if not b.any():
         return np.zeros(len(b))
     A = sparse.csr_array(sparse.eye_array(len(b)) - Q)

@@ -114,7 +114,7 @@ def _initial(law: InitialLaw) -> dict[str, Any]:
 def _learning(rule: Rule) -> dict[str, Any]:
     if type(rule) is TD:
         return {"rule": "td", "lambda": rule.lambda_}
-    return {"rule": name for name, kind in RULES.items() if type(rule) is kind}
+    return next(({"rule": name} for name, kind in RULES.items() if type(rule) is kind), {})
 
 
 def _hash(*arrays: Array) -> str:

@@ -64,7 +64,7 @@ class Process:
 
     @staticmethod
     def from_arrays(P: Any, R: Any, states: ArrayLike, gamma: float, **options: Any) -> "Process":
-        """From dense or sparse arrays. For the layouts and options, see `meanfield.model.readers.arrays.from_arrays`."""
+        """From dense or sparse arrays. For layouts and options, see `meanfield.model.readers.arrays.from_arrays`."""
         from meanfield.model.readers.arrays import from_arrays
 
         return from_arrays(P, R, states, gamma, **options)

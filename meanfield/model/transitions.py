@@ -41,7 +41,7 @@ class Transitions:
             at = wrong.argmax()
             raise InputError(
                 f"The transition from state {self.source[at]} to {self.target[at]} has probability "
-                f"{self.probability[at]} and reward {self.reward[at]}. Give finite numbers, and no negative probability."
+                f"{self.probability[at]} and reward {self.reward[at]}. Give finite numbers, the first from 0 up."
             )
 
 

@@ -24,10 +24,11 @@ def read_bytes(path: Path, limit: int) -> bytes:
 def read_text(path: Path) -> str:
     from charset_normalizer import from_bytes
 
-    # With a free choice of code pages, two short files could spell the same name differently.
+    # The first that fits wins: left to guess, two short files could spell the same name differently.
     pages = ["utf_8", "utf_16", "cp1252"]
     data = read_bytes(path, MAX_TEXT_BYTES)
-    match = from_bytes(data, cp_isolation=pages, threshold=100, preemptive_behaviour=False).best()
+    matches = from_bytes(data, cp_isolation=pages, threshold=100, preemptive_behaviour=False)
+    match = min(matches, key=lambda match: pages.index(match.encoding), default=None)
     if match is None or "\0" in str(match):
         raise InputError(f"{path} is not a text file. Save it as text in UTF-8 (from a spreadsheet, as CSV).")
     return str(match)

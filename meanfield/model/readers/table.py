@@ -110,12 +110,12 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str], oth
         stream.seek(0)
         reader = csv.reader(islice(stream, above, None), delimiter=delimiter, skipinitialspace=True)
         header = [_heading(cell, [*required, *optional]) for cell in next(reader)]
-        rows = {above + reader.line_num: tuple(row) for row in reader if "".join(row).strip()}
+        rows = [(above + reader.line_num, tuple(row)) for row in reader if "".join(row).strip()]
     except csv.Error as error:
         raise InputError(f"{path} is not a table ({error}). Look for a quotation mark that is not closed.") from None
     if not rows:
         raise InputError(f"{path} has no rows under its header. Add them.")
-    for line, row in rows.items():
+    for line, row in rows:
         if "".join(row[len(header) :]).strip() or "\n" in "".join(row[-1:]):
             raise InputError(
                 f"{path}, line {line}: the row's {len(row)} cells do not fit the {len(header)} headings. "
@@ -123,7 +123,7 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str], oth
             )
     columns: dict[str, list[str]] = {}
     for j, name in enumerate(header):
-        cells = [row[j].strip() if j < len(row) else "" for row in rows.values()]
+        cells = [row[j].strip() if j < len(row) else "" for _, row in rows]
         if name in _IGNORED_COLUMNS or (not name and (not any(cells) or (j == 0 and _counts_rows(cells)))):
             continue
         if not name or name in columns:
@@ -132,7 +132,7 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str], oth
             hint = suggestion(name, [*required, *optional, "comment"])
             raise InputError(f"{path}, line {above + 1}: the column {name!r} is unknown. {hint}")
         columns[name] = cells
-    return Table(path, columns, list(rows), delimiter)
+    return Table(path, columns, [line for line, _ in rows], delimiter)
 
 
 def _find_header(lines: list[str], path: Path, required: Sequence[str], optional: Sequence[str]) -> tuple[int, str]:

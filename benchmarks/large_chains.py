@@ -41,12 +41,10 @@ def measure(kind, size):
             )
         begun = time.process_time()
         process = mf.Process.from_tables(moves, states, 0.99)
-    residuals = (
-        np.abs(process.mu @ process.P - process.mu).sum(),
-        process.bellman(process.true_value) - process.true_value,
-    )
+    mu_gap = np.abs(process.mu @ process.P - process.mu).sum()
+    value_gap = np.abs(process.bellman(process.true_value) - process.true_value).max()
     seconds, megabytes = time.process_time() - begun, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return f"| {kind} | {size:,} | {seconds:.2f} | {megabytes:.0f} | {residuals[0]:.0e} | {np.abs(residuals[1]).max():.0e} |"
+    return f"| {kind} | {size:,} | {seconds:.2f} | {megabytes:.0f} | {mu_gap:.0e} | {value_gap:.0e} |"
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from meanfield.model.readers.files import read_text
 
 _HEADER_WITHIN = 100  # lines
 _TEXT_COLUMNS = ("state", "next_state", "action", "terminated")
-_IGNORED_COLUMNS = ("comment", "comments", "note", "notes")
+_IGNORED_COLUMNS = ("comment", "comments", "note", "notes", "remark", "remarks", "description")
 _FLAGS = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -95,7 +95,8 @@ class Table:
 
         comma, point = first(","), first(".")
         if comma and point:
-            self.refuse(*comma, f"Line {self.lines[point[1]]} has a point. Use one decimal mark, and no grouping.")
+            other = f"Line {self.lines[point[1]]} has {self.columns[point[0]][point[1]]!r}."
+            self.refuse(*comma, f"{other} Use one decimal mark throughout, and no thousands separator.")
         doubtful = comma or (point if self.delimiter == ";" else None)
         if doubtful and not first("," if comma else ".", certain=True):
             self.refuse(*doubtful, "The mark may be decimal or group thousands. Add a decimal 0, or remove the mark.")
@@ -159,7 +160,7 @@ def _heading(cell: str, known: Sequence[str]) -> str:
 
 def _counts_rows(cells: list[str]) -> bool:
     """pandas and R write the row numbers as a first column with no heading."""
-    return all(cell.isdigit() for cell in cells)
+    return all(cell.isdigit() for cell in cells) and len(set(cells)) == len(cells)
 
 
 def _number(cell: str) -> float:

@@ -30,7 +30,7 @@ def read_problem(path: Path, overrides: Sequence[str] = ()) -> Problem:
         _apply(override, document)
     with located(" --set ".join([str(path), *overrides])):
         file = checked(document)
-        settings = {
+        settings: dict[str, Any] = {
             "network": Network(**file["network"]),
             "initial": _initial(file["initial"]),
             "rule": _rule(file["learning"]),

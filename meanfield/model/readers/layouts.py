@@ -31,7 +31,6 @@ def as_pairs(P: Any, R: Any, layout: str | None, s_indices: Any, a_indices: Any)
     if len(shape) not in (2, 3) or 0 in shape:
         raise InputError(f"P has shape {shape}. Give (S, S), or three axes with actions: {_SHAPES}.")
     size, rows = shape[-1], np.arange(P.shape[0])
-    by_state = {(size,): lambda: R[state], shape: lambda: R}
     if s_indices is not None or a_indices is not None:
         state, action = _indices(s_indices, "s_indices", len(rows), size), _indices(a_indices, "a_indices", len(rows))
         if len(np.unique(np.column_stack([state, action]), axis=0)) < len(rows):
@@ -40,13 +39,13 @@ def as_pairs(P: Any, R: Any, layout: str | None, s_indices: Any, a_indices: Any)
     elif len(shape) == 2:
         if shape[0] != size:
             raise InputError(f"P has shape {shape}. Give a square array, or say what its rows are with s_indices.")
-        state, action, rewards = rows, None, by_state
+        state, action, rewards = rows, None, {(size,): lambda: R, shape: lambda: R}
     else:
         if _layout(shape, layout) == "pymdptoolbox":
             action, state = np.divmod(rows, size)
         else:
             state, action = np.divmod(rows, shape[1])
-        rewards = by_state | {(size, len(rows) // size): lambda: R[state, action]}
+        rewards = {(size,): lambda: R[state], (size, len(rows) // size): lambda: R[state, action], shape: lambda: R}
     if reward_shape not in rewards:
         choices = " or ".join(map(str, rewards))
         raise InputError(f"R has shape {reward_shape}, but P has shape {shape}. Give R the shape {choices}.")

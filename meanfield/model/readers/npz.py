@@ -60,9 +60,10 @@ def _from_lists(arrays: dict[str, Array], policy: Policy, gamma: float) -> Proce
 
 def _load(path: Path) -> dict[str, Any]:
     try:
-        with np.lib.npyio.NpzFile(path.open("rb"), own_fid=True, allow_pickle=False) as file:
-            size = sum(member.file_size for member in file.zip.infolist())
-            if size <= MAX_UNPACKED_BYTES:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        if size <= MAX_UNPACKED_BYTES:
+            with np.load(path, allow_pickle=False) as file:
                 return {name: np.asarray(file[name]) for name in file.files}
     except OSError as error:
         raise InputError(f"It cannot be read: {error.strerror}. Check the path.") from None

@@ -26,7 +26,7 @@ def from_section(section: dict[str, Any], folder: Path) -> Process:
     kind = _kind(section)
     keys = ("transitions", "states", "arrays", *(["policy"] if section.get("policy") != "uniform" else []))
     paths = {key: folder / Path(section[key]).expanduser() for key in keys if key in section}
-    given = section | paths
+    given: dict[str, Any] = section | paths
     if kind == "transitions":
         process = from_tables(**given)
     elif kind == "arrays":

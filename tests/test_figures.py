@@ -11,7 +11,7 @@ import pytest
 from films import BOX, MEAN, NAMES, gaussian_run, network_run
 from matplotlib.quiver import Quiver
 from PIL import Image
-from scipy.stats import norm
+from scipy.stats import multivariate_normal, norm
 
 import meanfield as mf
 from meanfield import plots
@@ -105,6 +105,38 @@ def test_a_saved_time_that_was_not_filmed_shows_its_own_neurons():
     result = replace(result, film=Film(result.film.time[kept], result.film.value[kept], result.film.particles[kept]))
     dots = np.vstack([c.get_offsets().data for c in plots.density(result, t, panel()).collections])
     assert np.sort(dots, axis=0) == pytest.approx(np.sort(result.neurons(t)[0][:, [1, 0]], axis=0))
+
+
+class StoredGaussian:
+    """The measure of `gaussian_run` at time 0, as a mesh would store it."""
+
+    def __init__(self, dimension):
+        self.law = multivariate_normal(MEAN[:dimension])
+
+    def density(self, index, points):
+        return self.law.pdf(points)
+
+    def sample(self, index, n, rng):
+        return self.law.rvs(n, rng)
+
+
+@pytest.mark.parametrize("plane", [("w", "a"), ("a", "w")])
+def test_two_parameters_are_drawn_from_the_stored_density(plane):
+    x, y, density, _ = pixels(
+        plots.density(replace(gaussian_run(2), frames=StoredGaussian(2)), 0, panel(), plane=plane)
+    )
+    a, w = (x, y) if plane[0] == "a" else (y, x)
+    assert density.shape[0] > 500
+    assert np.allclose(density, norm.pdf(a, MEAN[0]) * norm.pdf(w, MEAN[1]))
+
+
+def test_a_density_that_was_not_filmed_is_sampled_with_a_warning():
+    filmed = gaussian_run(3)
+    result = replace(filmed, frames=StoredGaussian(3), film=replace(filmed.film, time=filmed.film.time + 0.1))
+    for draw in (plots.density, plots.signed_mass):
+        with pytest.warns(UserWarning, match="histogram"):
+            sampled = pixels(draw(result, 0, panel()))[2]
+        assert np.allclose(sampled, pixels(draw(filmed, 0, panel()))[2], atol=0.015)
 
 
 def test_values_are_drawn_at_their_inputs():

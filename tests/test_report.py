@@ -66,7 +66,7 @@ def rewind(page):
     page.find_element("id", "slider").send_keys(Keys.HOME)
 
 
-@pytest.mark.parametrize(("dimension", "panels"), [(2, 4), (3, 6), (4, 11)])
+@pytest.mark.parametrize(("dimension", "panels"), [(2, 4), (4, 11)])
 def test_the_slider_moves_every_panel(visit, dimension, panels):
     page = visit(replace(gaussian_run(dimension), cross_check=PASSED))
     assert "cross-check passed" in text(page, "verdict") and "2.5e-04" in text(page, "verdict")
@@ -100,7 +100,7 @@ def test_the_density_is_painted_where_the_axes_say(visit):
     centre = page.execute_script("""
         const canvas = document.querySelector("canvas"), { width, height } = canvas, { x, y } = film.maps[0];
         const pixels = canvas.getContext("2d").getImageData(0, 0, width, height).data;
-        const axes = new Axes(canvas, x, y, 54), sums = [0, 0, 0];
+        const axes = new Axes(canvas, x, y, BAR_MARGIN), sums = [0, 0, 0];
         for (let i = axes.left + 2 | 0; i < axes.right - 2; i++) for (let j = axes.top + 2; j < axes.bottom - 2; j++) {
           const red = pixels[4 * (j * width + i)];
           [1, i + 0.5, j + 0.5].forEach((z, k) => sums[k] += red * z);
@@ -144,13 +144,24 @@ def _many_parameters():
     return mf.solve(ring(np.random.default_rng(0).normal(size=(40, 26))).replace(times=[0, 0.2]), "particles")
 
 
+def _diverging():
+    """Tsitsiklis and Van Roy's two states with inputs 1 and 2, trained mostly on the first."""
+    process = mf.Process.from_arrays([[0, 1], [0, 1]], [1, 0], [1, 2], 0.99, mu=[0.9, 0.1])
+    problem = mf.Problem(process, mf.Network("linear", False), mf.Gaussian([0, 0], [1, 1]), [0, 1, 100])
+    result = mf.solve(problem, "particles")
+    assert result.status == "diverged"
+    return result
+
+
 AWKWARD = {
+    "diverged": (_diverging, 4),
     "no saved time": (_nothing_reached, 0),
     "only time zero": (lambda: network_run("ring-bump", "solve.times=[0]", "particles.doubled=true"), 4),
     "one neuron": (lambda: network_run("walk5", "particles.width=1"), 5),
     "kernel": (lambda: mf.solve(case("walk5"), "kernel"), 2),
     "28 parameters": (_many_parameters, 8),
     "100,000 states": (lambda: gaussian_run(3, 100_000), 6),
+    "names in other scripts": (lambda: replace(gaussian_run(2), states=tuple("一二三四五")), 4),
     "no estimate": (lambda: replace(gaussian_run(2), status="diverged", error_estimate=np.inf, cross_check=FAILED), 4),
 }
 

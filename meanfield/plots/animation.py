@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from PIL import Image
 
 from meanfield.errors import InputError
@@ -34,9 +35,9 @@ def animate(
     fps: float = 12,
     dpi: float = 100,
 ) -> Path:
-    """Write ν_t, the signed mass and V_t side by side, to a .gif or, with ffmpeg, an .mp4.
+    """Write ν_t and V_t side by side, to a .gif or, with ffmpeg, an .mp4.
 
-    `particles` draws the finite network where the run has one.
+    With several inner weights, the signed mass is between them. `particles` draws the finite network where the run has one.
     """
     path = Path(path)
     encode = {".gif": _write_gif, ".mp4": _write_mp4}.get(path.suffix.lower())
@@ -59,14 +60,15 @@ def _frames(
     maps = [Map(result, plane, full_resolution=False)] if planes(film) else []
     if maps and len(result.parameters) > 2:
         maps.append(Map(result, signed=True))
-    figure = Figure((4.1 * (len(maps) + 1), 3.4), dpi, layout="constrained", facecolor="white")
+    figure = Figure((4.1 * (len(maps) + 1), 3.4), dpi, layout=ConstrainedLayoutEngine(wspace=0.07), facecolor="white")
     canvas = FigureCanvasAgg(figure)
     *panels, curve = figure.subplots(1, len(maps) + 1, squeeze=False)[0]
     values(result, [film.time[0]], style.tidy(curve))
     line, shown = curve.lines[-1], state_axis(result).shown
-    curve.legend(curve.lines, ["$V^*$", "$V_t$"], loc="upper right", frameon=False)
+    curve.legend(curve.lines, ["$V^*$", "$V_t$"], loc="upper center", ncols=2, frameon=False)
     every = np.vstack([film.value, result.true_value])[:, shown]
     curve.set_ylim(*padded(every.min(), every.max()))
+    style.make_room_above(curve, 0.12)
     for k, t in enumerate(film.time):
         for view, ax in zip(maps, panels, strict=True):
             for artist in (*ax.images, *ax.collections):

@@ -17,7 +17,7 @@ _DENSITY = colormaps["magma"]
 _SIGNED = LinearSegmentedColormap.from_list(
     "signed", ["#e3f5ff", NEGATIVE, "#1f6cb0", "#16305c", NIGHT, "#55210f", "#b8500f", POSITIVE, "#fff3d1"], 255
 )
-_FAINT_MASS = 0.03  # the share of the mass that lies in the scale's linear part
+_FAINT_MASS = 0.05  # the share of the mass that lies in the scale's linear part
 _DECADES = 3.5
 _LEAST_SIGNED = 1e-3  # of its natural size, so that a symmetric law's round-off is not drawn as a pattern
 
@@ -38,7 +38,7 @@ class Scale:
         ordered = np.sort(sizes[:: 1 + len(sizes) // 12], axis=None)
         mass = ordered.cumsum(dtype=float)
         knee = ordered[np.searchsorted(mass, _FAINT_MASS * mass[-1])]
-        return cls(float(np.clip(knee, top / 10**_DECADES, top / 20)), top, signed)
+        return cls(float(np.clip(knee, top / 10**_DECADES, top / 15)), top, signed)
 
     @property
     def norm(self) -> AsinhNorm:

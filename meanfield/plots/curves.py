@@ -39,7 +39,7 @@ def values(result: Result, times: Sequence[float] | None = None, ax: Axes | None
     if axis.names:
         slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if len("".join(axis.names)) > 30 else {}
         ax.set_xticks(axis.x, [style.literal(name) for name in axis.names], **slant)  # type: ignore[arg-type]
-    ax.set(xlabel=("$s$" if axis.continuous else "states in order of $V^*$") + axis.remark, ylabel="$V_t(s)$")
+    ax.set(xlabel=axis.label, ylabel="$V_t(s)$")
     columns = 3 if max(shown, default=0) <= trusted_until(result) else 2
     style.make_room_above(ax, 0.11 * (1 + len(shown) // columns))
     style.legend(ax, columns, "upper center")

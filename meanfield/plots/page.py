@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -39,11 +40,23 @@ def data_uri(content: bytes, kind: str) -> str:
 
 def embed(drawn: Figure | Axes, title: str, caption: str = "") -> Picture:
     """A figure, or the figure of some axes, as SVG. Artists marked `rasterized` keep a large one small."""
-    figure, svg = drawn.get_figure(root=True), io.BytesIO()
+    figure = drawn.get_figure(root=True)
     assert figure is not None
-    with matplotlib.rc_context({"svg.fonttype": "path", "svg.image_inline": True, "svg.hashsalt": "meanfield"}):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Glyph .* missing")
+        try:
+            svg = _svg(figure, "path")
+        except UserWarning:  # a name in a script that matplotlib's font lacks, and the browser's may have
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            svg = _svg(figure, "none")
+    return Picture(data_uri(svg, "image/svg+xml"), title, caption)
+
+
+def _svg(figure: Figure, fonttype: str) -> bytes:
+    svg = io.BytesIO()
+    with matplotlib.rc_context({"svg.fonttype": fonttype, "svg.image_inline": True, "svg.hashsalt": "meanfield"}):
         figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None})
-    return Picture(data_uri(svg.getvalue(), "image/svg+xml"), title, caption)
+    return svg.getvalue()
 
 
 def write_page(path: Path, template: str, title: str, verdict: Verdict, facts: dict[str, str], **context: Any) -> Path:

@@ -70,7 +70,7 @@ def _map(result: Result, film: Film, plane: Plane, windows: dict[int, Array], fi
             "size": stack.shape[:0:-1],
             "box": film.box[pair].tolist(),
             "palette": colours(plane)(np.linspace(0, 1, _LEVELS), bytes=True).tolist(),
-            "ticks": _ticks(scale.norm(scale.ticks), np.array(scale.ticks)),
+            "ticks": _ticks(np.asarray(scale.norm(scale.ticks)), np.array(scale.ticks)),
         }
     if field:
         arrows = field.arrows(plane, np.array([windows[j] for j in pair]))
@@ -81,12 +81,12 @@ def _map(result: Result, film: Film, plane: Plane, windows: dict[int, Array], fi
 def _values(result: Result, film: Film) -> Json:
     axis = state_axis(result)
     value, target = film.value[:, axis.shown], result.true_value[axis.shown]
-    x = _axis(_range(axis.x), ("s" if axis.continuous else "states in order of V*") + axis.remark)
+    x = _axis(_range(axis.x), axis.label.replace("$", "").replace("^", ""))
     if axis.names:
         x["ticks"] = list(zip(axis.x.tolist(), axis.names, strict=True))
     return {
         "kind": "values",
-        "title": "Value V (blue) and true value V* (grey)",
+        "title": "Value V, and V* in grey",
         "x": x,
         "y": _axis(_range(value, target), ""),
         "at": _packed(axis.x, "<f8"),

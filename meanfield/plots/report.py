@@ -46,9 +46,10 @@ def write_report(result: Result, folder: Path | str) -> Path:
 def verdict(result: Result) -> Verdict:
     """What a reader must know before trusting any picture."""
     exact = "the PDE's solution" if result.method in ("fem", "characteristics") else "the solution of its own equations"
+    reached = "" if result.status == "ok" else " that it reached"
     estimate = (
         f"Error estimate {result.error_estimate:.1e}, tolerance {result.tolerance:.1e}: "
-        f"the relative distance of V from {exact}."
+        f"the relative distance of V from {exact}, at the saved times{reached}."
         if result.error_estimate < float("inf")
         else f"The error could not be estimated (tolerance {result.tolerance:.1e})."
     )

@@ -22,7 +22,7 @@ class StateAxis:
     x: Array
     continuous: bool
     names: list[str]  # of each state shown, or empty where there are too many to print
-    remark: str
+    label: str
 
     @property
     def marked(self) -> bool:
@@ -39,8 +39,10 @@ def state_axis(result: Result) -> StateAxis:
     x = ranks + 1.0 if line is None else line[shown]
     legible = count <= _MOST_NAMED and (np.diff(x) > np.ptp(x) / (2 * _MOST_NAMED)).all()
     names = [_shortened(result.states[k]) for k in shown] if legible else []
-    remark = f" ({len(shown):,} of {count:,} shown)" if len(shown) < count else ""
-    return StateAxis(shown, x, line is not None, names, remark)
+    # Names such as "0" and "1" must not be read as inputs.
+    label = "states in order of $V^*$" if line is None else "states, placed by their input" if names else "$s$"
+    label += f" ({len(shown):,} of {count:,} shown)" if len(shown) < count else ""
+    return StateAxis(shown, x, line is not None, names, label)
 
 
 def _shortened(name: str) -> str:

@@ -15,6 +15,12 @@ function row(rows, size, at) {
   return share ? here.map((x, i) => x + share * (rows[(k + 1) * size + i] - x)) : here;
 }
 
+// The ticks of an upright axis, without those whose labels would crowd the one at zero.
+function legible(ticks, height) {
+  const zero = ticks.find(([, label]) => label === "0");
+  return ticks.filter((tick) => !zero || tick === zero || Math.abs(height(tick[0]) - height(zero[0])) > 12);
+}
+
 class Axes {
   constructor(canvas, x, y, rightMargin = 8) {
     const ratio = window.devicePixelRatio, width = canvas.clientWidth, height = canvas.clientHeight;
@@ -39,7 +45,7 @@ class Axes {
       this.line([at, at], [this.bottom, this.bottom + 4], SOFT, 1);
       this.text(label, at, this.bottom + 12, slanted ? "right" : "center", SOFT, TICK_FONT, slanted ? -0.6 : 0);
     }
-    for (const [place, label] of y.ticks) {
+    for (const [place, label] of legible(y.ticks, this.y)) {
       this.line([this.left - 4, this.left], [this.y(place), this.y(place)], SOFT, 1);
       this.text(label, this.left - 6, this.y(place), "right");
     }

@@ -1,11 +1,13 @@
 // Each painter unpacks a panel's data once, and returns a function that draws it at a frame.
 
+const BAR_MARGIN = 60;
+
 function mapPainter(canvas, panel, film) {
   const paintImage = panel.image && imagePainter(panel.image);
   const points = panel.arrows && unpack(panel.arrows.points), steps = panel.arrows && unpack(panel.arrows.steps);
   const ink = panel.image ? "#fff" : INK;
   return (at, layers) => {
-    const axes = new Axes(canvas, panel.x, panel.y, panel.image ? 54 : 8);
+    const axes = new Axes(canvas, panel.x, panel.y, panel.image ? BAR_MARGIN : 8);
     if (panel.image) drawColourBar(axes, panel.image);
     axes.clip();
     if (panel.image) paintImage(axes, at);
@@ -14,10 +16,10 @@ function mapPainter(canvas, panel, film) {
     if (layers.trails) drawTrails(axes, places, at, ink);
     if (layers.arrows) drawArrows(axes, points, row(steps, points.length, at), ink, size);
     if (!layers.neurons) return;
-    axes.pen.globalAlpha = 0.75;
+    axes.pen.globalAlpha = 0.85;
     const a = row(film.neurons[0], film.width, at);
     const bySign = (i) => (a[i] < 0 ? film.colours.negative : film.colours.positive);
-    axes.dots(...places(at), panel.image ? ink : bySign, panel.image ? 0.8 * size : 0.9 + 0.8 * size);
+    axes.dots(...places(at), panel.image ? ink : bySign, panel.image ? 0.45 + 0.55 * size : 0.9 + 0.8 * size);
   };
 }
 
@@ -42,8 +44,9 @@ function drawColourBar(axes, { palette, ticks }) {
   palette.forEach(([r, g, b], i) => gradient.addColorStop(i / (palette.length - 1), `rgb(${r},${g},${b})`));
   pen.fillStyle = gradient;
   pen.fillRect(right + 5, top, 8, bottom - top);
-  for (const [place, label] of ticks) {
-    const y = bottom + place * (top - bottom);
+  const height = (place) => bottom + place * (top - bottom);
+  for (const [place, label] of legible(ticks, height)) {
+    const y = height(place);
     axes.line([right + 13, right + 16], [y, y], SOFT, 1);
     axes.text(label, right + 18, y, "left");
   }
@@ -96,7 +99,8 @@ const CURVES = {
     axes.line(xs, ys, FAINT, 2);
     axes.line([...xs.slice(0, k + 1), ...x], [...ys.slice(0, k + 1), ...y], blue, 2);
     axes.dots(x, y, blue, 4);
-    axes.text(readings[Math.round(at)], axes.right - 2, axes.top + 8, "right", blue, "600 13px system-ui, sans-serif");
+    const [corner, side] = heights.at(-1) > heights[0] ? [axes.left + 8, "left"] : [axes.right - 2, "right"];
+    axes.text(readings[Math.round(at)], corner, axes.top + 8, side, blue, "600 13px system-ui, sans-serif");
   },
 };
 

@@ -37,7 +37,8 @@ def animate(
 ) -> Path:
     """Write ν_t and V_t side by side, to a .gif or, with ffmpeg, an .mp4.
 
-    With several inner weights, the signed mass is between them. `particles` draws the finite network where the run has one.
+    With several inner weights, the signed mass is between them.
+    `particles` draws the finite network where the run has one.
     """
     path = Path(path)
     encode = {".gif": _write_gif, ".mp4": _write_mp4}.get(path.suffix.lower())

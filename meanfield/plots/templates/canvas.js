@@ -49,7 +49,7 @@ class Axes {
       this.line([this.left - 4, this.left], [this.y(place), this.y(place)], SOFT, 1);
       this.text(label, this.left - 6, this.y(place), "right");
     }
-    this.text(x.label, (this.left + this.right) / 2, height - 8, "center", INK, SYMBOL_FONT);
+    this.text(x.label, (this.left + this.right) / 2, height - 8, "center", INK, x.label.length > 25 ? TICK_FONT : SYMBOL_FONT);
     this.text(y.label, 0, (this.top + this.bottom) / 2, "left", INK, SYMBOL_FONT);
   }
 

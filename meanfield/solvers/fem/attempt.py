@@ -32,6 +32,7 @@ class Plan:
     spread: Array | None
     cost: Cost
     negligible: float
+    slowed: float
     most_updates: float = np.inf
     earlier: Record = field(default_factory=dict)  # of a finished run on this mesh, which is to be continued
 
@@ -82,7 +83,7 @@ def attempt(
         nonlocal stepper, camera
         space = Space(plan.grid, context.team)
         controls = Controls(
-            problem.tolerance * float(pilot.scale) / 20, plan.negligible, pilot.stiffness_near, plan.most_updates
+            problem.tolerance * float(pilot.scale) / 20, plan.negligible, pilot.stiffness_near, plan.slowed, plan.most_updates
         )
         stepper, camera = (
             DensityStepper(problem, space, Coupling(problem, space, plan.states, plan.spread), controls),

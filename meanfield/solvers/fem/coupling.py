@@ -52,7 +52,7 @@ class Coupling:
         self.velocity = Velocity(
             np.empty((cells, len(volume))), np.empty((cells, len(volume), size)), np.empty((cells, len(rule.points)))
         )
-        self.speeds = np.empty((cells, 2))  # the largest |g|, and cells crossed in unit time at |a| = 1
+        self.speeds = np.empty((cells, 3))  # the largest |g|, cells crossed in unit time at |a| = 1, and |∇g|²
 
     def value(self, moments: Array) -> Array:
         """V (S,) from ∫ a ρ da (owned cells, basis). Collective."""
@@ -94,7 +94,7 @@ def _fill_velocity(
                 nodal[k, j] = peek(g, peek(numbers, (start + k) * numbers.shape[1] + j))
         np.dot(nodal[:count], sample, sampled[:count])
         for k in range(count):
-            cell, origin, fastest_a, fastest_w = start + k, k * sample.shape[1], 0.0, 0.0
+            cell, origin, fastest_a, fastest_w, squares = start + k, k * sample.shape[1], 0.0, 0.0, 0.0
             for p in range(points + len(normals)):
                 at = cell * metric.shape[1] + (p if varies else 0)
                 scale, outward, crossing, diagonal = peek(volume, at), 0.0, 0.0, 0.0
@@ -105,6 +105,7 @@ def _fill_velocity(
                             sampled, origin + points + p * size + e
                         )
                     crossing, diagonal = crossing + abs(speed), diagonal + speed
+                    squares += speed * peek(sampled, origin + points + p * size + d)
                     if p < points:
                         along_w[cell, p, d] = scale * peek(weights, p) * speed
                     else:
@@ -115,4 +116,4 @@ def _fill_velocity(
                     fastest_a = max(fastest_a, abs(peek(sampled, origin + p)))
                 else:
                     normal[cell, p - points] = scale * outward
-            speeds[cell, 0], speeds[cell, 1] = fastest_a, fastest_w
+            speeds[cell, 0], speeds[cell, 1], speeds[cell, 2] = fastest_a, fastest_w, squares / (points + len(normals))

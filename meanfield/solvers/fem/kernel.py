@@ -21,17 +21,18 @@ import numpy as np
 from numba import njit
 
 from meanfield.arrays import Array
-from meanfield.solvers.fem.simd import load, peek, store, total, where_positive, zeros
+from meanfield.solvers.fem.simd import load, peek, store, tile, total, where_positive, zeros
 from meanfield.solvers.fem.tables import Stencil
 
 
 class Cells(NamedTuple):
-    """Per owned cell. `active` also covers the ghosts, which follow the owned cells."""
+    """Per owned cell. `active` and `pace` also cover the ghosts, which follow the owned cells."""
 
     neighbour: Array  # (cells, facets): −1 at a wall
     match: Array  # (cells, F): the same facet point in the neighbour's numbering
     inverse_mass: Array  # (cells, basis)
     active: Array  # (cells, 2): the range of chunks that is updated; its ends are walls
+    pace: Array  # (cells, chunks × lanes): the factor, at most 1, on the velocity of the mass in each
 
 
 class Axis(NamedTuple):
@@ -82,7 +83,7 @@ def stage_kernel(nodes: int, lanes: int) -> Callable[..., None]:
     ) -> None:
         """out = blend × base + (1 − blend)(u + dt L u), and moments = ∫ a out da for each basis function."""
         along_a, along_w, normal = velocity
-        neighbour, match, inverse_mass, active = cells
+        neighbour, match, inverse_mass, active, pace = cells
         a_values, a_moment, inverse_width, a_sign, operator, intervals = axis
         interpolate_at, interpolate, trace_at, trace, project_at, project, transport_at, gradient, lift = stencil
         chunks, size, points, facet_points = u.shape[1], u.shape[2], len(interpolate), len(trace)
@@ -123,9 +124,10 @@ def stage_kernel(nodes: int, lanes: int) -> Callable[..., None]:
                 ahead = chunk + 1
                 if ahead < high:
                     origin, values = (cell * chunks + ahead) * size * width, ahead % 2 * rows
+                    own_pace = tile(load(pace, (cell * chunks + ahead) * lanes, lanes), nodes)
                     for q in range(points):
                         here = values + q * width
-                        store(work, here, _row(interpolate_at, interpolate, q, n_interpolate, u, origin, width))
+                        store(work, here, own_pace * _row(interpolate_at, interpolate, q, n_interpolate, u, origin, width))
                         if nodes > 1:
                             rising = np.intp(peek(along_a, cell * points + q) > 0)
                             end = zeros(lanes)
@@ -138,28 +140,24 @@ def stage_kernel(nodes: int, lanes: int) -> Callable[..., None]:
                 origin, values = (cell * chunks + chunk) * size * width, chunk % 2 * rows
                 a, sign = load(a_values, chunk * width, width), a_sign[chunk]
 
+                own_pace = tile(load(pace, (cell * chunks + chunk) * lanes, lanes), nodes)
                 for side in range(sides):
-                    other = neighbour[cell, side]
-                    closed = other < 0 or not active[other, 0] <= chunk < active[other, 1]
+                    other, first = neighbour[cell, side], side * side_points
+                    if other < 0 or not active[other, 0] <= chunk < active[other, 1]:
+                        for p in range(first, first + side_points):
+                            store(work, values + (points + p) * width, zeros(width))
+                        continue
                     beyond = (other * chunks + chunk) * size * width
-                    for p in range(side * side_points, (side + 1) * side_points):
-                        flux, outward, twin = (
-                            zeros(width),
-                            peek(speed, p),
-                            np.intp(peek(match, cell * facet_points + p)),
-                        )
-                        if closed:
-                            pass
-                        elif sign != 0:
-                            leaves = outward * sign > 0
-                            flux = _row(
-                                trace_at, trace, p if leaves else twin, n_trace, u, origin if leaves else beyond, width
-                            )
+                    their_pace = tile(load(pace, (other * chunks + chunk) * lanes, lanes), nodes)
+                    for p in range(first, first + side_points):
+                        outward, twin = peek(speed, p), np.intp(peek(match, cell * facet_points + p))
+                        if sign * outward > 0:
+                            flux = own_pace * _row(trace_at, trace, p, n_trace, u, origin, width)
                         else:
-                            inner = _row(trace_at, trace, p, n_trace, u, origin, width)
-                            flux = where_positive(
-                                outward * a, inner, _row(trace_at, trace, twin, n_trace, u, beyond, width)
-                            )
+                            flux = their_pace * _row(trace_at, trace, twin, n_trace, u, beyond, width)
+                            if sign == 0:
+                                inner = own_pace * _row(trace_at, trace, p, n_trace, u, origin, width)
+                                flux = where_positive(outward * a, inner, flux)
                         store(work, values + (points + p) * width, outward * flux)
 
                 if nodes > 1:

@@ -30,6 +30,7 @@ class Pilot:
     scale: Array  # (): the tolerance's unit
     importance: Array  # (n,): how much of V a neuron comes to carry, in that unit
     roughness: Array  # (F, n, d): 1 / the distance along each axis over which its later output changes by that much
+    sharpness: Array  # (F, n, d): 1 / the distance along each axis over which ν changes near it
 
     def stiffness_near(self, time: float) -> float:
         later = int(np.searchsorted(self.time, time, side="right"))
@@ -61,7 +62,7 @@ def fly(problem: Problem) -> Pilot:
         # Lazy neurons cancel in V: what counts is each one's share of the change in V, not its own output.
         importance *= min(1.0, 3 * stepper.scale / importance.sum())
     return Pilot(
-        times, theta, weights, velocity, stiffness, np.array(stepper.scale), importance / stepper.scale, roughness
+        times, theta, weights, velocity, stiffness, np.array(stepper.scale), importance / stepper.scale, roughness, _sharpness(problem, stretches)
     )
 
 
@@ -84,6 +85,16 @@ def _sensitivity(problem: Problem, theta: Array, weights: Array, stretches: list
         carried = np.where(later[:, None, None], carried, here) @ stretches[k]
         roughness[k] = np.maximum(roughness[k], 0.5 / unit)  # the bulk of ν itself must be resolved
     return problem.network.alpha * weights * largest, roughness
+
+
+def _sharpness(problem: Problem, stretches: list[Array]) -> Array:
+    """How fast a neuron's starting point, in units of ν_0's width, changes with its present one."""
+    width = np.min([[law.std for law in part.marginals] for part in problem.initial.components], axis=0)
+    origin, sharpness = np.diag(1 / width), []
+    for stretch in stretches:
+        origin = origin @ np.linalg.inv(stretch + 1e-6 * np.eye(len(width)))
+        sharpness.append(np.linalg.norm(origin, axis=1))
+    return np.array(sharpness)
 
 
 def _output(problem: Problem, theta: Array) -> tuple[Array, Array]:

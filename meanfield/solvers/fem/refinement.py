@@ -90,7 +90,7 @@ class Refinement:
         output = max(1.0, problem.network.alpha * float(np.abs(grid.box[0]).max() / pilot.scale) / 10)
         negligible = 1e-17 if self.fixed else 3e-5 * problem.tolerance / output
         states, spread = self._skeleton
-        return Plan(grid, states, spread, cost.predict(grid, pilot, len(states)), negligible, earlier=earlier or {})
+        return Plan(grid, states, spread, cost.predict(grid, pilot, len(states)), negligible, 0.0 if self.fixed else 0.1 * problem.tolerance, earlier=earlier or {})
 
     def solve(self, plan: Plan, may_give_up: bool = False) -> Outcome:
         problem, context, level = self.problem, self.context, self.reference.level

@@ -76,6 +76,14 @@ def zeros(typing: Any, width: Any) -> Any:
     return pack(width), lambda *call: pack.llvm([0.0] * pack.width)
 
 
+@intrinsic(prefer_literal=True)
+def tile(typing: Any, pack: Any, times: Any) -> Any:
+    """The pack repeated end to end."""
+    order = list(range(pack.width)) * times.literal_value
+    mask = ir.VectorType(ir.IntType(32), len(order))(order)
+    return Pack(len(order))(pack, times), lambda _, builder, __, args: builder.shuffle_vector(args[0], args[0], mask)
+
+
 @intrinsic
 def where_positive(typing: Any, sign: Any, then: Any, otherwise: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:

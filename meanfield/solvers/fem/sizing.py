@@ -13,12 +13,12 @@ from meanfield.results.grid import Grid
 from meanfield.solvers.fem.pilot import Pilot
 from meanfield.solvers.fem.space import LANES
 
-_SAMPLES = 2048  # along an axis, at which widths are worked out
-_HALVINGS = 11  # of the box, down to the narrowest cell
+_SAMPLES = 8192  # along an axis, at which widths are worked out
+_HALVINGS = 12  # of the box, down to the narrowest cell
 _MARGIN = 0.12
 _GROWTH = 0.5  # widths change by at most this times the distance
 _FEWEST_CELLS = 6
-_NARROWEST = 1 / 24  # of the mean width
+_NARROWEST = 1 / 64  # of the mean width
 
 
 class Sizer:
@@ -61,19 +61,27 @@ class Sizer:
         """(halvings, samples): the most that a cell of each width at each place spoils at any time."""
         pilot, (low, high) = self.pilot, self.box[axis]
         place, frames = ((pilot.theta[..., axis] - low) / (high - low)).clip(0, 1 - 1e-12), len(pilot.time)
+        # A lone neuron on a separatrix stands for far less mass than it weighs.
+        ceilings = [_upper_bound(r, pilot.importance, (1 - _TOP) * pilot.importance.sum()) for r in pilot.roughness[..., axis]]
+        roughness = np.minimum(pilot.roughness[..., axis], np.array(ceilings)[:, None])
         spoilt = np.empty((_HALVINGS + 1, _SAMPLES))
         for halving in range(_HALVINGS + 1):
-            share = (pilot.roughness[..., axis] * (high - low) / 2**halving).clip(max=_SATURATION) ** (self.degree + 1)
+            width = (high - low) / 2**halving
+            share = (width * roughness / _SATURATION).clip(max=1) ** (self.degree + 1)
+            share *= (width * pilot.sharpness[..., axis] / _SHARP).clip(max=1) ** (self.degree - _DROP)
             bins = 2 ** (halving + 1)  # half cells, summed in threes so that no choice of edges is favoured
             index = (place * bins).astype(int) + bins * np.arange(frames)[:, None]
             sums = np.bincount(index.ravel(), (share * pilot.importance).ravel(), frames * bins).reshape(frames, bins)
             padded = np.pad(sums, ((0, 0), (1, 1)))
-            worst = (sums + (padded[:, :-2] + padded[:, 2:]) / 2).max(axis=0) / _SATURATION ** (self.degree + 1)
+            worst = (sums + (padded[:, :-2] + padded[:, 2:]) / 2).max(axis=0)
             spoilt[halving] = worst[((np.arange(_SAMPLES) + 0.5) * bins / _SAMPLES).astype(int)]
         return np.log(spoilt + 1e-30)
 
 
 _SATURATION = 4.0
+_SHARP=3.0
+_DROP=1
+_TOP=0.99
 
 
 def choose_box(problem: Problem, pilot: Pilot) -> Array:
@@ -83,10 +91,18 @@ def choose_box(problem: Problem, pilot: Pilot) -> Array:
     tails = problem.tolerance / 300 / np.array([max(1.0, output), *np.ones(problem.dimension - 1)])
     reach = np.clip(-ndtri(tails), 4.5, 8.0)
     corners = [part.from_normal(np.array([-reach, reach])) for part in problem.initial.components]
-    visited = pilot.theta.reshape(-1, problem.dimension)
-    low, high = visited.min(axis=0), visited.max(axis=0)
+    # The few neurons that go farthest may be left to meet a wall, if they carry next to nothing.
+    carried, spared = pilot.weights + pilot.importance, problem.tolerance / 100
+    low, high = (
+        side * np.array([_upper_bound(x, carried, spared) for x in (side * pilot.theta).max(axis=0).T]) for side in (-1, 1)
+    )
     start = pilot.theta[0]
     # The margin grows with how far mass travels, so that neurons which stay put get no empty cells.
     margin = np.minimum(_MARGIN * (high - low), 2 * np.abs(pilot.theta - start).max(axis=(0, 1)) + 0.02 * (high - low))
     extent = np.vstack([*corners, low - margin, high + margin])
     return np.column_stack([extent.min(axis=0), extent.max(axis=0)])
+
+
+def _upper_bound(x: Array, weights: Array, spared: float) -> float:
+    order = np.argsort(-x)
+    return float(x[order[min(np.searchsorted(np.cumsum(weights[order]), spared), len(x) - 1)]])

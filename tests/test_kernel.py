@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, special
 from scipy.linalg import expm
-from support import CASES, case, error_against_expected, launcher
+from support import CASES, case, command, error_against_expected, launcher
 
 import meanfield as mf
 from meanfield.solvers import initial_kernel, kernel
@@ -173,3 +173,10 @@ def test_three_ranks_give_the_serial_numbers(tmp_path):
     serial = mf.solve(case("walk5"), "kernel")
     for rank in range(3):
         np.testing.assert_allclose(np.load(tmp_path / f"{rank}.npy"), serial.value, atol=1e-13)
+
+
+def test_a_stopped_refinement_resumes_to_the_same_numbers(tmp_path):
+    line = ["solve", CASES / "walk5" / "problem.toml", "--method", "kernel", "--out", tmp_path / "run", "--resume"]
+    assert command(*line, "--wall-time", "0.001").returncode == 4
+    assert command(*line).returncode == 0
+    np.testing.assert_array_equal(mf.load(tmp_path / "run").value, mf.solve(case("walk5"), "kernel").value)

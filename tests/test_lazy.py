@@ -120,3 +120,10 @@ def test_what_the_theorems_do_not_cover_is_refused():
             LazyLimit(limit.process, kernel)
     with pytest.raises(mf.InputError, match="a, w, b"):
         tangent_kernel(case("walk5"), np.ones((3, 5)))
+
+
+def test_a_density_and_its_characteristics_give_the_same_kernels():
+    problem = case("ring-bump", "solve.times=[0, 5]")
+    mesh, points = (kernel_along(mf.solve(problem, method)) for method in ("fem", "characteristics"))
+    assert np.linalg.norm(mesh[1] - points[1]) < 0.2 * np.linalg.norm(points[1] - points[0])
+    assert np.linalg.norm(mesh[0] - tangent_kernel(problem)) < 0.02 * np.linalg.norm(mesh[0])

@@ -17,8 +17,10 @@ from meanfield.results.result import Status
 from meanfield.solvers.march import DIVERGENCE
 
 _MAX_IMPLICIT_WEIGHTS = 300  # LSODA's stiff steps build a p × p matrix by differences
+_COARSEST = 1e-6  # longer steps can jump over a blow-up, and two such runs could agree
 _FINEST = 1e-13  # about the least relative error that scipy's integrators accept
-_EXPLICIT_STEPS = 20_000  # a flow that needs more is taken to be stiff
+_STIFF = 2000.0  # the initial rate times the horizon, beyond which steps are implicit from the start
+_EXPLICIT_STEPS = 20_000  # a flow that needs more has turned stiff
 _MAX_STEPS = 500_000
 
 
@@ -52,7 +54,7 @@ def parametric_td(
         raise InputError(f"alpha is {alpha}. Give a positive number.")
     if not 1e-10 <= tolerance < 1:
         raise InputError(f"tolerance is {tolerance}. Give a number from 1e-10 to below 1, such as 1e-6.")
-    flow, accuracy = _Flow(process, model, alpha, rule or TD()), tolerance / 30
+    flow, accuracy = _Flow(process, model, alpha, rule or TD()), min(tolerance / 30, _COARSEST)
     last, estimate = flow.run(saved, accuracy), np.inf
     while estimate > tolerance and accuracy > _FINEST and not last.fault:
         accuracy = max(accuracy / 30, _FINEST)
@@ -108,7 +110,7 @@ class _Flow:
     def run(self, times: Array, accuracy: float) -> _Run:
         start, options = np.zeros_like(self.model.start), {"rtol": accuracy, "atol": accuracy * self.reach}
         solver = DOP853(self.velocity, 0.0, start, times[-1], **options)
-        turns_implicit = 0 if self.rate * times[-1] > _EXPLICIT_STEPS else _EXPLICIT_STEPS
+        turns_implicit = 0 if self.rate * times[-1] > _STIFF else _EXPLICIT_STEPS
         saved, steps, diverged_at, fault = [start] * int(times[0] == 0), 0, None, ""
         while len(saved) < len(times) and diverged_at is None:
             if steps == turns_implicit and len(start) <= _MAX_IMPLICIT_WEIGHTS:

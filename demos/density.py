@@ -1,0 +1,47 @@
+"""The density of the neurons as they learn, from the finite-element solver.
+
+Gaussian bumps have one inner weight, their centre w, so ν_t lives in a plane. It gathers onto filaments at the
+extrema of g, and these carry their output weights far beyond the initial spread.
+"""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+import meanfield as mf
+from meanfield import plots
+from meanfield.model.builtins import ring
+from meanfield.plots import style
+
+
+def main(out: Path, quick: bool = False) -> dict[str, float]:
+    times = [0, 2, 5, 10] if quick else [0, 10, 30, 100]
+    network, law = mf.Network("gaussian", width=0.3), mf.Gaussian([0, 0], [1, 0.6])
+    result = mf.solve(mf.Problem(ring(30, 0.9), network, law, times, tolerance=1e-2 if quick else 1e-3), "fem")
+    spread, lost = np.sqrt(result.second_moment[:, 0]), np.abs(result.mass - 1).max()
+
+    print("Claim: V approaches V* as the density is transported, with its mass kept.")
+    print(f"By t = {times[-1]}, ‖V − V*‖_μ falls from {result.error[0]:.3f} to {result.error[-1]:.3f}.")
+    print(f"The root mean square of a grows from {spread[0]:.2f} to {spread[-1]:.2f}. The mass is 1 ± {lost:.0e}.")
+    print(f"{result.dofs:,} unknowns: {result.status}, numerical error {result.error_estimate:.0e}.")
+
+    figure = Figure(figsize=(9.6, 5.8), layout="constrained")
+    top, bottom = figure.subfigures(2, 1)
+    plots.filmstrip(result, ax=top.subplots(1, len(times)))
+    values, errors = map(style.tidy, bottom.subplots(1, 2))
+    plots.values(result, ax=values)
+    plots.error(result, errors)
+    out.mkdir(parents=True, exist_ok=True)
+    figure.savefig(out / "density.png", dpi=200)
+    return {
+        "start": result.error[0],
+        "error": result.error[-1],
+        "spread": spread[-1],
+        "lost_mass": lost,
+        "error_estimate": result.error_estimate,
+    }
+
+
+if __name__ == "__main__":
+    main(Path())

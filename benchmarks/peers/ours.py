@@ -1,0 +1,87 @@
+"""meanfield's side of each comparison, run and timed as the peers are."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+from job import best_seconds, race_stages, read_job, write_answer
+
+import meanfield as mf
+from meanfield.model.builtins import ring
+from meanfield.solvers.fem.coupling import Coupling
+from meanfield.solvers.fem.given import uniform_grid
+from meanfield.solvers.fem.skeleton import skeleton
+from meanfield.solvers.fem.space import Space
+from meanfield.solvers.fem.stepper import Controls, DensityStepper
+from meanfield.solvers.flow import Flow
+from meanfield.solvers.team import Team
+
+VERSION = f"meanfield {mf.__version__}"
+SKELETON_ACCURACY = 1e-6
+
+
+def started_stepper(problem, job, accuracy):
+    """On the job's uniform mesh, with every cell updated and none slowed."""
+    grid = uniform_grid(job.box, job.cells, job.degree)
+    if job.triangles:
+        grid = replace(grid, cell="triangle", cells=grid.cells[:, [0, 1, 3, 0, 2, 3]].reshape(-1, 3))
+    space = Space(grid, Team())
+    coupling = Coupling(problem, space, *skeleton(problem, job.box, problem.initial.draw(1024, 0), SKELETON_ACCURACY))
+    stepper = DensityStepper(problem, space, coupling, Controls(accuracy, -1.0, lambda _: 0.0))
+    stepper.start()
+    return stepper
+
+
+def stages(problem, job):
+    stepper = started_stepper(problem, job, 1.0)
+    stepper.advance(1e-12)  # counts the unknowns that are updated
+    arrays = [stepper.space.zeros(), stepper.u]
+
+    def stage(value, dt):
+        value = stepper.stage(*arrays, dt, value)
+        arrays.reverse()
+        return value
+
+    race_stages(job, stepper.value, stage, stepper.updated, VERSION)
+
+
+def particles(problem, job):
+    width, theta = job.theta.shape[1], job.theta
+    flow = Flow(problem, np.full(width, 1 / width))
+    start = flow(theta)[1]
+    for _ in range(job.steps):
+        theta = theta + job.dt * flow(theta)[0]
+    end = flow(theta)[1]
+    arrays = [theta, job.theta]
+
+    def call():
+        arrays.reverse()  # Flow would reuse σ for the array that it saw last
+        flow(arrays[0])
+
+    write_answer(
+        start=start, end=end, seconds=best_seconds(call, job.patience), work=width * len(start), version=VERSION
+    )
+
+
+def uniform(problem, job):
+    """The whole problem at the plain CFL limit, for its error and its count of stages."""
+    stepper, values = started_stepper(problem, job, job.tolerance / 10), []
+    for stop in problem.times:
+        while stepper.time < stop:
+            stepper.advance(stop)
+        values.append(stepper.value)
+    write_answer(value=values, stages=stepper.stages, version=VERSION)
+
+
+def solve(problem, job):
+    mf.solve(problem.replace(times=[0, 1], tolerance=1e-2), "fem")  # loads the compiled code
+    start = time.perf_counter()
+    result = mf.solve(problem.replace(tolerance=job.tolerance), "fem")
+    write_answer(value=result.value, seconds=time.perf_counter() - start, status=result.status, version=VERSION)
+
+
+job = read_job()
+problem = mf.Problem.from_file(job.path)
+if job.states != problem.process.size:
+    problem = problem.replace(process=ring(job.states, problem.process.gamma))
+{task.__name__: task for task in (stages, particles, uniform, solve)}[job.task](problem, job)

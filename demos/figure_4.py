@@ -91,7 +91,7 @@ REPORT = """\
 Claim: over-parametrised and lazy, the error falls exponentially to 1e-7, more slowly for larger γ.
   Not as printed: with N = 100, K_0 has rank {printed_rank} on 30 states, and at γ = 0.9 the error is \
 {printed_error:.2f} at t = {end:,.0f}.
-  With N = 800 (rank {lazier_rank}) and α = 1e7 it does fall exponentially, to {lazier_error:.1e}; its lazy limit gives \
+  With N = 800 (rank {lazier_rank}) and α = 1e7 it falls exponentially, to {lazier_error:.1e}; in the limit, \
 {limit_error:.1e}.
   Not as printed: a larger γ does not slow it. Its rate is {rate_at_08:.2e} at γ = 0.8, {rate_at_09:.2e} at 0.9.
 Claim: under-parametrised and lazy, the projected residual goes to 0 and the error does not.

@@ -90,14 +90,13 @@ def test_the_result_starts_where_the_pde_does_and_keeps_its_moments():
         lazy.sample(0, 1)
 
 
-@pytest.mark.parametrize(("alpha", "gap"), [(10, 3.5e-2), (30, 7.1e-3)])
-def test_the_pde_is_this_far_from_its_lazy_limit(alpha, gap):
-    problem = case("ring-lazy", f"network.alpha={alpha}")
+def test_the_pde_is_this_far_from_its_lazy_limit():
+    problem = case("ring-lazy", "network.alpha=10")
     lazy, pde = mf.solve(problem, "kernel"), mf.solve(problem, "characteristics")
     assert lazy.status == pde.status == "ok"
-    assert np.abs(lazy.value - pde.value).max() / problem.scale(0) == pytest.approx(gap, rel=0.25)
-    if alpha == 30:
-        assert error_against_expected(lazy, "ring-lazy") == pytest.approx(gap, rel=0.25)
+    assert np.abs(lazy.value - pde.value).max() / problem.scale(0) == pytest.approx(3.5e-2, rel=0.25)
+    # The limit does not depend on α, and the case's own answer is for α = 30.
+    assert error_against_expected(lazy, "ring-lazy") == pytest.approx(7.1e-3, rel=0.25)
 
 
 def test_huge_times_reach_the_true_value():

@@ -42,11 +42,13 @@ def test_a_linear_model_gives_the_matrix_exponential_at_any_alpha(alpha, rule):
     np.testing.assert_allclose(alpha * run.weights, run.value)
 
 
-def test_the_spiral_blows_up_in_finite_time():
-    run = parametric_td(*spiral(), [0, 30, 50], tolerance=3e-5)
-    # The threshold of divergence is passed less than 1e-4 before θ is infinite.
-    assert (run.status, run.time.tolist()) == ("diverged", [0, 30])
-    assert run.diverged_at == pytest.approx(34.9497, abs=1e-4)
+def test_divergence_is_reported_with_its_time():
+    chain, features = np.array([[0, 1.0], [0, 1.0]]), np.array([[1.0], [2.0]])
+    process = mf.Process.from_arrays(chain, np.array([1.0, 0]), features, gamma=0.9, mu=[0.9, 0.1])
+    run = parametric_td(process, ParametricModel(features.__matmul__, lambda w: features, [0.0]), [0, 1, 100])
+    # dw/dt = 0.9 + 0.68 w, and V passes 1,000 at w = 500. The spiral's time is held by the test of its demo.
+    assert (run.status, run.time.tolist()) == ("diverged", [0, 1])
+    assert run.diverged_at == pytest.approx(np.log1p(500 * 0.68 / 0.9) / 0.68, rel=1e-6)
 
 
 def test_the_lazy_spiral_settles():

@@ -20,9 +20,6 @@ class Lines(Display):
         self.task, self.begun, self.begun_at = "", 0.0, 0.0
         self.started = self.shown_at = time.monotonic()
 
-    def say(self, text: str) -> None:
-        print(text, file=sys.stderr, flush=True)
-
     def progress(self, task: str, fraction: float) -> None:
         now = time.monotonic()
         if task != self.task:

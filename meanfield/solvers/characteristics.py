@@ -22,10 +22,10 @@ from meanfield.solvers.track import Track, default_film_times, track
 from meanfield.solvers.verdict import DIVERGENCE_ADVICE, conclude
 from meanfield.solvers.watcher import Context
 
-SCRAMBLES = 6
+SCRAMBLES, _MOST_SCRAMBLES = 6, 20
 _STANDARD_ERRORS = 3.0
 _FIRST_POINTS = 512
-_RATE = 0.75  # the error falls about as points^−rate, which only plans the next level
+_RATE = 0.7  # the error falls about as points^−rate, which only plans the next level
 _LAZY_ALPHA = 5.0  # beyond this the flow map is smooth, and wider points pay
 
 
@@ -38,8 +38,9 @@ class Level:
     value: Array
     second_moment: Array
     scale: float
-    sampling_error: Array
     uncertainty: Array  # in the tolerance's measure, with the time steps' error
+    spread: Array  # the standard deviation over scrambles, at every saved time
+    least_spread: Array  # from the level before: scrambles can agree by luck, but not faster than 1/points
 
     @property
     def diverged_at(self) -> float | None:
@@ -54,53 +55,54 @@ class Characteristics:
         self.problem, self.context, self.name, self.keep = problem, context, name, keep
         self.work, self.stages, self.obstacle = 0.0, 0, ""
         self._memory = memory_limit(context.team)
-        self._accuracy = problem.tolerance / 100
+        self._accuracy = problem.tolerance / 30
         # Steps are tightened on one small cloud, until they move its V by a small part of the tolerance.
-        coarse = self._track(_FIRST_POINTS // 2, SCRAMBLES)
-        for _ in range(4):
-            self._accuracy /= 6
-            fine = self._track(_FIRST_POINTS // 2, SCRAMBLES)
+        coarse = self._track(_FIRST_POINTS // 2, _MOST_SCRAMBLES)
+        for _ in range(5):
+            self._accuracy /= 5
+            fine = self._track(_FIRST_POINTS // 2, _MOST_SCRAMBLES)
             self._step_error = np.full(len(problem.times), np.inf)
             self._step_error[: len(fine.value)] = fine.distance(coarse)
             if (fine.distance(coarse) < problem.tolerance / 10).all() or fine.diverged_at is not None:
-                self._accuracy *= 6
+                self._accuracy *= 5
                 break
             coarse = fine
-        self.level = self._solve(_FIRST_POINTS, None)
+        self.level = self._solve(_FIRST_POINTS, SCRAMBLES, [], np.zeros(len(problem.times)))
 
-    def refine(self, target: float | Array, budget: float) -> bool:
+    def refine(self, target: float | Array, budget: float) -> None:
         """Add points until the uncertainty is at most `target`, while `work` stays within `budget`."""
-        while self.level.diverged_at is None and not self.level.tracks[0].fault:
-            excess = self._excess(target)
-            if excess <= 1:
-                return True
-            growth = 2 ** int(np.clip(math.ceil(math.log2(min(excess, 1e6)) / _RATE), 1, 20))
-            # Far from the target, stop short of it and plan again from better figures.
-            growth = growth if growth <= 16 else min(16, growth // 8)
-            while growth > 1 and (obstacle := self._obstacle(self.level.points * growth, budget)):
+        while self.level.diverged_at is None and not self.level.tracks[0].fault and (excess := self._excess(target)) > 1:
+            level, count = self.level, len(self.level.tracks)
+            # Near the target, more scrambles of the same size waste none of the work done.
+            if (wanted := math.ceil(1.1 * count * excess**2)) <= _MOST_SCRAMBLES:
+                if obstacle := self._obstacle(level.points, wanted - count, budget):
+                    self.obstacle = obstacle
+                    return
+                self.level = self._solve(level.points, wanted, level.tracks, level.least_spread)
+                continue
+            needed = math.log2(excess * math.sqrt(count / SCRAMBLES)) / _RATE
+            growth = 2 ** max(1, math.floor(needed) if needed < 6 else min(4, math.floor(needed) - 3))
+            while growth > 1 and (obstacle := self._obstacle(level.points * growth, SCRAMBLES, budget)):
                 growth, self.obstacle = growth // 2, obstacle
             if growth == 1:
-                break
-            self.level = self._solve(self.level.points * growth, self.level)
-        return False
-
-    def cost(self, points: int) -> float:
-        """Nominal seconds for a level of this many points."""
-        return sum(self._seconds(points, run.stages) for run in self.level.tracks)
+                return
+            self.level = self._solve(level.points * growth, SCRAMBLES, [], level.spread / growth)
 
     def frames(self, points: int) -> Path | None:
         return self.context.frames / f"points-{points}" if self.keep and self.context.frames else None
 
     def _excess(self, target: float | Array) -> float:
-        count = len(self.problem.times)
-        return float((self.level.uncertainty / target).max()) if len(self.level.value) == count else np.inf
+        if len(self.level.value) < len(self.problem.times):
+            return 4.0  # only some scrambles diverged
+        room = np.maximum(target - self._step_error, np.divide(target, 2))
+        return float(((self.level.uncertainty - self._step_error) / room).max()) if np.isfinite(self._step_error).all() else 0.0
 
-    def _obstacle(self, points: int, budget: float) -> str:
+    def _obstacle(self, points: int, scrambles: int, budget: float) -> str:
         if cloud_bytes(neuron_count(self.problem, points), self.problem.dimension) > self._memory:
             return "More points do not fit in memory: run on more nodes, or loosen solve.tolerance."
-        if self.work + self.cost(points) > budget:
-            needed = 2 * (self.work + self.cost(points))
-            return f"More points would pass the budget: try --set solve.budget={needed:.0f}, or loosen solve.tolerance."
+        if (needed := self.work + scrambles * self._seconds(points, self.level.tracks[-1].stages)) > budget:
+            more = self.problem.budget * max(2, 2 * needed / max(budget, 1e-9))
+            return f"More points would pass the budget: try --set solve.budget={more:.0f}, or loosen solve.tolerance."
         return ""
 
     def _seconds(self, points: int, stages: int) -> float:
@@ -114,7 +116,7 @@ class Characteristics:
         problem, team, accuracy = self.problem, self.context.team, self._accuracy
         spread = 0.45 if problem.network.alpha >= _LAZY_ALPHA else 0.1
         kept = self.keep and scramble == 0
-        purpose = f"scramble {scramble + 1} of {SCRAMBLES}" if scramble < SCRAMBLES else f"steps to {accuracy:.0e}"
+        purpose = f"scramble {scramble + 1}" if scramble < _MOST_SCRAMBLES else f"steps to {accuracy:.0e}"
         run = track(
             f"{self.name}, {points:,} points, {purpose}",
             problem,
@@ -127,20 +129,15 @@ class Characteristics:
         self.work += self._seconds(points, run.stages)
         return run
 
-    def _solve(self, points: int, before: Level | None) -> Level:
-        tracks = [self._track(points, scramble) for scramble in range(SCRAMBLES)]
+    def _solve(self, points: int, scrambles: int, done: list[Track], least_spread: Array) -> Level:
+        tracks = done + [self._track(points, scramble) for scramble in range(len(done), scrambles)]
         count = min(len(run.value) for run in tracks)
-        values = np.array([run.value[:count] for run in tracks]) if count else np.empty((SCRAMBLES, 0, 1))
+        values = np.array([run.value[:count] for run in tracks]) if count else np.empty((scrambles, 0, 1))
         moments = np.array([run.second_moment[:count] for run in tracks]) if count else values
         scale = min(run.scale for run in tracks)
-        error = _STANDARD_ERRORS * values.std(axis=0, ddof=1).max(axis=1) / math.sqrt(SCRAMBLES) / scale
-        sampled = error.copy()
-        if before is not None:
-            # A few scrambles can agree by luck; the error does not fall faster than 1/points.
-            shared = min(count, len(before.value))
-            error[:shared] = np.maximum(error[:shared], before.sampling_error[:shared] * before.points / points)
-        uncertainty = error + self._step_error[:count]
-        return Level(points, tracks, values.mean(axis=0), moments.mean(axis=0), scale, sampled, uncertainty)
+        spread = np.pad(values.std(axis=0, ddof=1).max(axis=1) / scale, (0, len(least_spread) - count))
+        error = _STANDARD_ERRORS * np.maximum(spread, least_spread) / math.sqrt(scrambles) + self._step_error
+        return Level(points, tracks, values.mean(axis=0), moments.mean(axis=0), scale, error[:count], spread, least_spread)
 
 
 def neuron_count(problem: Problem, points: int) -> int:
@@ -171,9 +168,9 @@ def solve(problem: Problem, context: Context) -> Result:
         solution.obstacle if level.diverged_at is None else DIVERGENCE_ADVICE,
         level.diverged_at,
         level.tracks[0].fault,
-        dofs=SCRAMBLES * neuron_count(problem, level.points) * problem.dimension,
+        dofs=len(level.tracks) * neuron_count(problem, level.points) * problem.dimension,
         stages=solution.stages,
-        details={"scrambles": SCRAMBLES, "points": neuron_count(problem, level.points)},
+        details={"scrambles": len(level.tracks), "points": neuron_count(problem, level.points)},
         film=level.tracks[0].film,
         frames=Frames(frames) if frames else None,
     )

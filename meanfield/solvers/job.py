@@ -3,7 +3,6 @@
 import atexit
 import platform
 import shutil
-import sys
 import tempfile
 import time
 import weakref
@@ -76,8 +75,8 @@ def solve(
         team.abort_on_uncaught_errors()
     output = None if out is None else Output(Path(out), Interrupt(wall_time), overwrite, resume, checkpoint_every)
     result = run_job(problem, method, team, Display(), output)
-    if result.status != "ok" and team.rank == 0:
-        print(f"meanfield: {result.status}. {result.message}", file=sys.stderr)
+    if result.status != "ok":
+        Display().say(f"meanfield: {result.status}. {result.message}")
     return result
 
 

@@ -19,7 +19,7 @@ def sobol_cloud(law: InitialLaw, points: int, scramble: int, team: Team | None =
     team = team or Team()
     widen = 1 + spread * min(1.0, 3 / law.dimension)
     share = team.share(points)
-    z = ndtri(_unit_points(law.dimension, scramble, share))
+    z = ndtri(unit_points(law.dimension, scramble, share))
     density_ratio = np.exp(-0.5 * (widen**2 - 1) * (z * z).sum(axis=1))
     density_ratio /= 2 * team.sum(density_ratio.sum())
     mirror = np.array([-1.0, *np.ones(law.dimension - 1)])
@@ -30,7 +30,7 @@ def sobol_cloud(law: InitialLaw, points: int, scramble: int, team: Team | None =
     return Cloud(theta.reshape(-1, law.dimension), weights.ravel(), keys)
 
 
-def _unit_points(dimension: int, scramble: int, share: slice) -> Array:
+def unit_points(dimension: int, scramble: int, share: slice) -> Array:
     import warnings
 
     from scipy.stats import qmc

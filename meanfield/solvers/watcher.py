@@ -1,10 +1,12 @@
 """How progress and checkpoints reach a solver."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from meanfield.arrays import Array
+from meanfield.launch import launched_rank
 from meanfield.results.result import Result
 from meanfield.results.shards import Shards
 from meanfield.solvers.team import Team
@@ -23,10 +25,12 @@ class Snapshot:
 
 
 class Display:
-    """Receives progress. This one shows nothing."""
+    """Receives progress. This one shows only messages, on rank 0."""
 
     def say(self, text: str) -> None:
         """Something that the user should know."""
+        if launched_rank() == 0:
+            print(text, file=sys.stderr, flush=True)
 
     def progress(self, task: str, fraction: float) -> None:
         """`fraction` of `task` is done."""

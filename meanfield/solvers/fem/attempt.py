@@ -71,8 +71,6 @@ def attempt(
     """Solve on the plan's mesh, and give up at a saved time whose index and V are `doomed`."""
     saved = {float(t): k for k, t in enumerate(problem.times)}
     film = default_film_times(problem)
-    if len(saved) <= len(film) // 4:
-        film = np.union1d(film, problem.times)
     done = len(plan.earlier.get("value", ()))
     stops = np.union1d(film, problem.times)
     stops = stops[stops > problem.times[done - 1]] if done else stops
@@ -83,7 +81,11 @@ def attempt(
         nonlocal stepper, camera
         space = Space(plan.grid, context.team)
         controls = Controls(
-            problem.tolerance * float(pilot.scale) / 20, plan.negligible, pilot.stiffness_near, plan.slowed, plan.most_updates
+            problem.tolerance * float(pilot.scale) / 20,
+            plan.negligible,
+            pilot.stiffness_near,
+            plan.slowed,
+            plan.most_updates,
         )
         stepper, camera = (
             DensityStepper(problem, space, Coupling(problem, space, plan.states, plan.spread), controls),

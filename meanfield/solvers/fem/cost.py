@@ -12,7 +12,7 @@ from meanfield.solvers.fem.stepper import COUPLED_STEP
 from meanfield.solvers.fem.tables import courant_number, facets
 from meanfield.solvers.resources import SECONDS_PER_STAGE, UNKNOWNS_PER_SECOND
 
-_BEYOND_PILOT = 1.6  # the updated region reaches faster places than the pilot's neurons do
+_BEYOND_PILOT = 2.2  # the updated region reaches faster places than the pilot's neurons do
 _FILM_STAGES = 400  # the film's stops and pictures cost about as much as this
 
 

@@ -127,7 +127,9 @@ def stage_kernel(nodes: int, lanes: int) -> Callable[..., None]:
                     own_pace = tile(load(pace, (cell * chunks + ahead) * lanes, lanes), nodes)
                     for q in range(points):
                         here = values + q * width
-                        store(work, here, own_pace * _row(interpolate_at, interpolate, q, n_interpolate, u, origin, width))
+                        store(
+                            work, here, own_pace * _row(interpolate_at, interpolate, q, n_interpolate, u, origin, width)
+                        )
                         if nodes > 1:
                             rising = np.intp(peek(along_a, cell * points + q) > 0)
                             end = zeros(lanes)

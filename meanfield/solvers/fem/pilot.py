@@ -62,7 +62,15 @@ def fly(problem: Problem) -> Pilot:
         # Lazy neurons cancel in V: what counts is each one's share of the change in V, not its own output.
         importance *= min(1.0, 3 * stepper.scale / importance.sum())
     return Pilot(
-        times, theta, weights, velocity, stiffness, np.array(stepper.scale), importance / stepper.scale, roughness, _sharpness(problem, stretches)
+        times,
+        theta,
+        weights,
+        velocity,
+        stiffness,
+        np.array(stepper.scale),
+        importance / stepper.scale,
+        roughness,
+        _sharpness(problem, stretches),
     )
 
 

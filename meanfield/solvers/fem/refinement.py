@@ -18,9 +18,8 @@ from meanfield.solvers.fem.skeleton import skeleton
 from meanfield.solvers.resources import gigabytes, memory_limit
 from meanfield.solvers.watcher import Context, Record
 
-_FIRST_ALLOWANCE = 10.0  # tolerances; errors of single cells mostly cancel, or are corrected by learning
 _MOMENT_TOLERANCE = 0.012
-_MOST_ATTEMPTS = 8
+_FOCUS = (0.0, 0.15, 0.3, 0.4, 0.4, 0.4, 0.4, 0.4)  # of each attempt; see Sizer
 _REFERENCE_SHARE = 0.5  # of the budget
 
 
@@ -61,36 +60,54 @@ class Refinement:
     def best(self) -> Outcome:
         return max(self.outcomes, key=lambda outcome: outcome.merit(self.problem.tolerance))
 
-    def run(self, attempts: int = _MOST_ATTEMPTS) -> None:
-        allowance = _FIRST_ALLOWANCE * self.problem.tolerance
+    def run(self, attempts: int = len(_FOCUS)) -> None:
+        problem = self.problem
+        grid = self._grid(self.sizer, problem.tolerance)
         if self.fixed:
-            self.solve(self.plan(self._grid(allowance)))
+            self.solve(self.plan(grid))
             return
-        self.reference.refine(0.5 * self.problem.tolerance, _REFERENCE_SHARE * self.problem.budget)
-        allowance = self._affordable(allowance, coarsest=1e3) or 1e3
-        for number in range(attempts):
-            next_fits = number + 1 < attempts and not self._obstacle(self._finer(allowance, 1.5), 1.5)
-            plan = self.plan(self._grid(allowance))
-            spare = max(self._remaining(), 0.2 * self.problem.budget)
+        self.reference.refine(1.2 * problem.tolerance, _REFERENCE_SHARE * problem.budget)
+        if self._obstacle(grid):
+            coarsest = self._grid(self.sizer, 1e9)
+            grid = self._affordable(self.sizer, grid.dofs, coarsest.dofs) or coarsest
+        for number in range(1, attempts + 1):
+            plan, spare = self.plan(grid), max(self._remaining(), 0.2 * problem.budget)
+            room_for_more = number < attempts and 5 * plan.cost.seconds() * self._slowdown < self._remaining()
             outcome = self.solve(
-                replace(plan, most_updates=2 * spare / plan.cost.stage_seconds * plan.grid.dofs), next_fits
+                replace(plan, most_updates=2 * spare / plan.cost.stage_seconds * grid.dofs), room_for_more
             )
             growth = self._growth_needed(outcome)
-            finer = growth and self._affordable(self._finer(allowance, growth), self._finer(allowance, 1.15))
-            if not finer:
+            if not growth:
+                return
+            if number == attempts:
+                self.obstacle = f"{attempts} meshes did not reach it: try --method characteristics."
+                return
+            axes = 1 if self._from_file else problem.dimension
+            sizer = Sizer(problem, self.pilot, _FOCUS[number])
+            # Where the narrow cells of a focused mesh cost too many steps, an unfocused one may still fit.
+            wanted, least = grid.dofs * growth**axes, grid.dofs * 1.12**axes
+            finer = self._affordable(sizer, wanted, least) or self._affordable(self.sizer, wanted, least)
+            if finer is None:
                 if outcome.attempt.ended == "doomed":  # nothing finer follows after all, so see this one to its end
                     self.solve(plan)
                 return
-            allowance = finer
-        self.obstacle = f"{attempts} meshes did not reach it: try --method characteristics, or loosen solve.tolerance."
+            grid = finer
 
     def plan(self, grid: Grid, earlier: Record | None = None) -> Plan:
         problem, pilot = self.problem, self.pilot
         # Mass that is held back does not cancel in V, so the threshold falls with what a neuron can put out.
         output = max(1.0, problem.network.alpha * float(np.abs(grid.box[0]).max() / pilot.scale) / 10)
-        negligible = 1e-17 if self.fixed else 3e-5 * problem.tolerance / output
+        negligible = 1e-17 if self.fixed else 3e-5 * problem.tolerance / output / 4 ** len(self.outcomes)
         states, spread = self._skeleton
-        return Plan(grid, states, spread, cost.predict(grid, pilot, len(states)), negligible, 0.0 if self.fixed else 0.1 * problem.tolerance, earlier=earlier or {})
+        return Plan(
+            grid,
+            states,
+            spread,
+            cost.predict(grid, pilot, len(states)),
+            negligible,
+            0.0 if self.fixed else 0.1 * problem.tolerance / 2 ** len(self.outcomes),
+            earlier=earlier or {},
+        )
 
     def solve(self, plan: Plan, may_give_up: bool = False) -> Outcome:
         problem, context, level = self.problem, self.context, self.reference.level
@@ -99,7 +116,7 @@ class Refinement:
 
         def doomed(index: int, value: Array) -> bool:
             gap = np.abs(value - level.value[index]).max() / level.scale
-            return bool(gap - level.uncertainty[index] / 2 > problem.tolerance)
+            return bool(gap - 0.7 * level.uncertainty[index] > 0.9 * problem.tolerance)
 
         task = f"mesh {number}, {plan.grid.dofs:,} unknowns"
         done = attempt(task, problem, self.pilot, plan, context, frames, doomed if may_give_up else None)
@@ -109,18 +126,22 @@ class Refinement:
             self._slowdown = plan.cost.seconds(stages) / plan.cost.seconds(
                 plan.cost.stages_by(float(done.record["reached"]))
             )
-        outcome = self._compare(done)
-        if (
-            done.ended == "done"
-            and (room := problem.tolerance - outcome.gap - outcome.wall_mass).min() < outcome.uncertainty.max()
-        ):
-            # Sharpen the comparison only where that can change the verdict, or is needed to state the miss.
-            target = np.maximum(
-                0.85 * room, 0.3 * np.maximum(problem.tolerance, (outcome.gap + outcome.wall_mass).max())
-            )
-            self.reference.refine(target, self.reference.work + _REFERENCE_SHARE * self._remaining())
+        if done.ended == "done":
+            self._sharpen(done)
         self.outcomes = [self._compare(earlier) for earlier in [*(o.attempt for o in self.outcomes), done]]
         return self.outcomes[-1]
+
+    def _sharpen(self, done: Attempt) -> None:
+        """Refine the characteristics for as long as that may change the verdict, or is needed to state a miss."""
+        tolerance, budget = self.problem.tolerance, self.reference.work + _REFERENCE_SHARE * self._remaining()
+        for _ in range(4):
+            outcome = self._compare(done)
+            if outcome.estimate.max() <= tolerance:
+                return
+            miss = outcome.gap + outcome.wall_mass
+            room = tolerance - miss + outcome.uncertainty / 6  # part of the gap is their own error
+            least = max(0.4 * tolerance if not self.fixed else 0.15 * tolerance, 0.5 * miss.max() * (miss.max() > tolerance))
+            self.reference.refine(np.maximum(np.minimum(0.9 * room, 0.9 * tolerance), least), budget)
 
     @cached_property
     def _skeleton(self) -> tuple[Array, Array | None]:
@@ -159,7 +180,7 @@ class Refinement:
             return 1.3 if moments > 1 and met < 3 else 0.0
         if outcome.wall_mass.max() > tolerance:
             return 0.0
-        if outcome.uncertainty.max() > max(0.9 * tolerance, outcome.gap.max()):
+        if ended == "done" and outcome.uncertainty.max() > max(0.9 * tolerance, outcome.gap.max()):
             self.obstacle = f"The characteristics that check the mesh are too coarse. {self.reference.obstacle}"
             return 0.0
         if (
@@ -171,41 +192,34 @@ class Refinement:
         excess = outcome.gap.max() / (0.35 * tolerance) * (2 if ended == "doomed" else 1)
         return float(np.clip(excess ** (1 / 3.5), 1.25, 2.0))
 
-    def _grid(self, allowance: float) -> Grid:
+    def _grid(self, sizer: Sizer, allowance: float) -> Grid:
         mesh = self.problem.mesh
         if mesh.cells is not None:
-            return uniform_grid(self.sizer.box, np.array(mesh.cells), mesh.degree)
+            return uniform_grid(sizer.box, np.array(mesh.cells), mesh.degree)
         if self._from_file is None:
-            return self.sizer.grid(allowance)
-        return self._from_file if self.fixed else replace(self._from_file, a_edges=self.sizer.edges(0, allowance))
+            return sizer.grid(allowance)
+        return self._from_file if self.fixed else replace(self._from_file, a_edges=sizer.edges(0, allowance))
 
-    def _counts(self, allowance: float) -> Array:
-        axes = range(1 if self._from_file is not None else self.problem.dimension)
-        return np.array([len(self.sizer.edges(axis, allowance)) - 1 for axis in axes], dtype=float)
-
-    def _finer(self, allowance: float, growth: float) -> float:
-        """The allowance that multiplies the cells along each axis by about `growth`."""
-        wanted = np.log(self._counts(allowance) * growth).sum()
-        for _ in range(80):
-            allowance /= 1.4
-            if np.log(self._counts(allowance)).sum() >= wanted:
+    def _affordable(self, sizer: Sizer, wanted: float, least: float) -> Grid | None:
+        """The coarsest grid of `wanted` unknowns or, if that does not fit, the finest that does and has `least`."""
+        grids: list[Grid] = []
+        for allowance in 1e3 / 1.5 ** np.arange(110):
+            if (grid := self._grid(sizer, allowance)).dofs >= least and not (grids and grid.dofs == grids[-1].dofs):
+                grids.append(grid)
+            if grid.dofs >= wanted:
                 break
-        return allowance
+        for grid in reversed(grids):
+            if not (obstacle := self._obstacle(grid)):
+                return grid
+            self.obstacle = obstacle if grid is grids[-1] else self.obstacle
+        return None
 
-    def _affordable(self, allowance: float, coarsest: float) -> float | None:
-        """The first allowance from this one up to `coarsest` whose mesh fits the memory and the budget."""
-        while obstacle := self._obstacle(allowance):
-            self.obstacle, allowance = self.obstacle or obstacle, allowance * 2
-            if allowance > coarsest:
-                return None
-        return allowance
-
-    def _obstacle(self, allowance: float, headroom: float = 1.0) -> str:
-        grid, states = self._grid(allowance), len(self._skeleton[0])
+    def _obstacle(self, grid: Grid) -> str:
+        states = len(self._skeleton[0])
         needed = cost.memory(grid.cell, grid.degree, len(grid.cells), grid.a_cells * grid.a_nodes, states)
         if needed > self._memory:
             return f"A finer mesh needs {gigabytes(needed)}: run on more nodes, or try --method characteristics."
-        seconds = cost.predict(grid, self.pilot, states).seconds() * self._slowdown * headroom
+        seconds = cost.predict(grid, self.pilot, states).seconds() * self._slowdown
         if seconds > self._remaining():
             budget = 2 * (self.problem.budget - self._remaining() + seconds)
             return (

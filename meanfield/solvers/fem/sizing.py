@@ -19,13 +19,20 @@ _MARGIN = 0.12
 _GROWTH = 0.5  # widths change by at most this times the distance
 _FEWEST_CELLS = 6
 _NARROWEST = 1 / 64  # of the mean width
+_SATURATION = 4.0  # a polynomial follows a function over this many of its scales
+_OUTLIERS = 0.01
 
 
 class Sizer:
-    def __init__(self, problem: Problem, pilot: Pilot) -> None:
+    """With `focus` above 0, cells of w also shrink towards the width of the filaments, by that power.
+
+    Roughness is a derivative, and does not see a separatrix that lies a short way from a filament. Ringing does.
+    """
+
+    def __init__(self, problem: Problem, pilot: Pilot, focus: float = 0.0) -> None:
         self.problem, self.pilot, self.degree = problem, pilot, problem.mesh.degree
         self.box = choose_box(problem, pilot) if problem.mesh.box is None else np.array(problem.mesh.box, dtype=float)
-        self._spoilt = [self._log_spoilt(axis) for axis in range(problem.dimension)]
+        self._spoilt = [self._log_spoilt(axis, focus) for axis in range(problem.dimension)]
 
     def grid(self, allowance: float) -> Grid:
         """The mesh on which the neurons near a cell spoil about `allowance` of V, in the tolerance's measure."""
@@ -57,18 +64,21 @@ class Sizer:
         rightward = np.minimum.accumulate(widths - ramp) + ramp
         return np.minimum.accumulate((rightward + ramp)[::-1])[::-1] - ramp
 
-    def _log_spoilt(self, axis: int) -> Array:
+    def _log_spoilt(self, axis: int, focus: float) -> Array:
         """(halvings, samples): the most that a cell of each width at each place spoils at any time."""
         pilot, (low, high) = self.pilot, self.box[axis]
         place, frames = ((pilot.theta[..., axis] - low) / (high - low)).clip(0, 1 - 1e-12), len(pilot.time)
         # A lone neuron on a separatrix stands for far less mass than it weighs.
-        ceilings = [_upper_bound(r, pilot.importance, (1 - _TOP) * pilot.importance.sum()) for r in pilot.roughness[..., axis]]
+        ceilings = [
+            _upper_bound(r, pilot.importance, _OUTLIERS * pilot.importance.sum()) for r in pilot.roughness[..., axis]
+        ]
         roughness = np.minimum(pilot.roughness[..., axis], np.array(ceilings)[:, None])
+        if axis > 0:
+            roughness *= (pilot.sharpness[..., axis] / roughness).clip(1, 1e3) ** focus
         spoilt = np.empty((_HALVINGS + 1, _SAMPLES))
         for halving in range(_HALVINGS + 1):
             width = (high - low) / 2**halving
-            share = (width * roughness / _SATURATION).clip(max=1) ** (self.degree + 1)
-            share *= (width * pilot.sharpness[..., axis] / _SHARP).clip(max=1) ** (self.degree - _DROP)
+            share = (roughness * width / _SATURATION).clip(max=1) ** (self.degree + 1)
             bins = 2 ** (halving + 1)  # half cells, summed in threes so that no choice of edges is favoured
             index = (place * bins).astype(int) + bins * np.arange(frames)[:, None]
             sums = np.bincount(index.ravel(), (share * pilot.importance).ravel(), frames * bins).reshape(frames, bins)
@@ -76,12 +86,6 @@ class Sizer:
             worst = (sums + (padded[:, :-2] + padded[:, 2:]) / 2).max(axis=0)
             spoilt[halving] = worst[((np.arange(_SAMPLES) + 0.5) * bins / _SAMPLES).astype(int)]
         return np.log(spoilt + 1e-30)
-
-
-_SATURATION = 4.0
-_SHARP=3.0
-_DROP=1
-_TOP=0.99
 
 
 def choose_box(problem: Problem, pilot: Pilot) -> Array:
@@ -94,7 +98,8 @@ def choose_box(problem: Problem, pilot: Pilot) -> Array:
     # The few neurons that go farthest may be left to meet a wall, if they carry next to nothing.
     carried, spared = pilot.weights + pilot.importance, problem.tolerance / 100
     low, high = (
-        side * np.array([_upper_bound(x, carried, spared) for x in (side * pilot.theta).max(axis=0).T]) for side in (-1, 1)
+        side * np.array([_upper_bound(x, carried, spared) for x in (side * pilot.theta).max(axis=0).T])
+        for side in (-1, 1)
     )
     start = pilot.theta[0]
     # The margin grows with how far mass travels, so that neurons which stay put get no empty cells.

@@ -1,0 +1,116 @@
+"""Small meshes of every cell type, distorted and with their vertices renumbered, and the exact linear neuron."""
+
+from itertools import permutations
+
+import meshio
+import numpy as np
+from scipy.integrate import solve_ivp
+from scipy.stats import multivariate_normal
+
+import meanfield as mf
+from meanfield.results.grid import Grid
+from meanfield.solvers.fem.coupling import Coupling
+from meanfield.solvers.fem.space import Space
+from meanfield.solvers.fem.stepper import Controls, DensityStepper
+from meanfield.solvers.team import Team
+
+SIZES = {"interval": 1, "triangle": 2, "quadrilateral": 2, "tetrahedron": 3, "hexahedron": 3}
+GMSH = {
+    "triangle": ("triangle", [0, 1, 2]),
+    "quadrilateral": ("quad", [0, 1, 3, 2]),
+    "tetrahedron": ("tetra", [0, 1, 2, 3]),
+    "hexahedron": ("hexahedron", [0, 1, 3, 2, 4, 5, 7, 6]),
+}
+
+
+def shuffled_grid(cell, count, half_width, degree, a_edges=None, jitter=0.15):
+    """`count` boxes a side, cut into simplices if asked, each turned at random but keeping its orientation."""
+    rng, size = np.random.default_rng(count), SIZES[cell]
+    boxes = Grid.rectilinear([np.linspace(-half_width, half_width, count + 1)] * (size + 1), degree)
+    inside = np.abs(boxes.nodes) < half_width * 0.999
+    nodes = boxes.nodes + inside * rng.uniform(-jitter, jitter, boxes.nodes.shape) * 2 * half_width / count
+    if cell in ("triangle", "tetrahedron"):
+        paths = [np.cumsum([0, *2 ** np.array(order)]) for order in permutations(range(size))]
+        cells = rng.permuted(np.concatenate([boxes.cells[:, path] for path in paths]), axis=1)
+        flipped = np.linalg.det(nodes[cells[:, 1:]] - nodes[cells[:, :1]]) < 0
+        cells[flipped, :2] = cells[flipped, 1::-1]
+    else:
+        bits = (np.arange(2**size)[:, None] >> np.arange(size)) & 1
+        turns = [
+            (bits ^ flips)[:, order] @ 2 ** np.arange(size)
+            for order in map(list, permutations(range(size)))
+            for flips in bits
+            if np.linalg.det(np.eye(size)[order]) * (-1) ** flips.sum() > 0
+        ]
+        cells = np.take_along_axis(boxes.cells, rng.choice(turns, len(boxes.cells)), axis=1)
+    numbers = rng.permutation(len(nodes))
+    return Grid(cell, nodes[np.argsort(numbers)], numbers[rng.permutation(cells)], a_edges, degree)
+
+
+def write_gmsh(grid, path):
+    kind, order = GMSH[grid.cell]
+    points = np.pad(grid.nodes, ((0, 0), (0, 3 - grid.nodes.shape[1])))
+    tags = {name: [np.ones(len(grid.cells), int)] for name in ("gmsh:physical", "gmsh:geometrical")}
+    meshio.gmsh.write(path, meshio.Mesh(points, [(kind, grid.cells[:, order])], cell_data=tags), "2.2", binary=False)
+    return path
+
+
+def stepper_on(problem, grid, team=None, accuracy=1e-9):
+    space = Space(grid, team or Team())
+    coupling = Coupling(problem, space, np.arange(problem.process.size), None)
+    return DensityStepper(problem, space, coupling, Controls(accuracy, -1.0, lambda time: 0.0))
+
+
+STATES, TARGET, STD = np.array([-1.0, 0.5, 1.0]), np.array([-0.5, 0.3, 0.7]), np.array([1.0, 0.8])
+CHAIN = np.array([[0.2, 0.8, 0], [0, 0.5, 0.5], [0.6, 0, 0.4]])
+
+
+def linear_problem(end=1.5, **options):
+    process = mf.Process.from_arrays(CHAIN, TARGET - 0.5 * CHAIN @ TARGET, STATES, 0.5)
+    return mf.Problem(process, mf.Network("linear", bias=False), mf.Gaussian([0, 0], STD), [0, end], **options)
+
+
+def linear_solution(end=1.5):
+    """V and the Gaussian law at `end`: the flow is a hyperbolic rotation by an angle that obeys a scalar equation."""
+    process = linear_problem().process
+
+    def value(angle):
+        return 0.5 * (STD**2).sum() * np.sinh(2 * angle) * STATES
+
+    def rate(_, angle):
+        return [process.mu * (process.r + 0.5 * CHAIN @ value(angle[0]) - value(angle[0])) @ STATES]
+
+    angle = solve_ivp(rate, (0, end), [0.0], rtol=1e-13, atol=1e-15, method="DOP853").y[0, -1]
+    turn = np.array([[np.cosh(angle), np.sinh(angle)], [np.sinh(angle), np.cosh(angle)]])
+    return value(angle), multivariate_normal([0, 0], turn @ np.diag(STD**2) @ turn)
+
+
+def linear_order(cell, degree, counts, team=None):
+    """The fitted order in L² of the unlimited density, on a product mesh ("interval") or a mesh of Θ."""
+    errors = []
+    for count in counts:
+        a_edges = np.linspace(-8, 8, count + 1) if cell == "interval" else None
+        stepper = stepper_on(linear_problem(), shuffled_grid(cell, count, 8.0, degree, a_edges), team)
+        stepper.start()
+        while stepper.time < 1.5:
+            stepper.advance(1.5)
+        errors.append(_l2_error(stepper, linear_solution()[1].pdf))
+    return -np.polyfit(np.log(counts), np.log(errors), 1)[0], errors[-1]
+
+
+def _l2_error(stepper, exact):
+    from meanfield.results.basis import basis, quadrature
+    from meanfield.results.grid import measures, positions
+
+    space, grid = stepper.space, stepper.space.grid
+    points, weights = quadrature(grid.cell, 2 * grid.degree + 4)
+    vertices = space.partition.vertices[: space.owned]
+    x, measure = positions(grid.cell, vertices, points), measures(grid.cell, vertices, points, weights)
+    u = space.by_interval(stepper.u).reshape(space.owned, space.basis.size, -1, grid.a_nodes)[:, :, : grid.a_cells]
+    if not grid.is_product:
+        return np.sqrt(space.team.sum(((u[:, :, 0, 0] @ space.basis.values(points).T - exact(x)) ** 2 * measure).sum()))
+    values = basis("interval", grid.degree).values(points)
+    widths = np.diff(grid.a_edges)[:, None]
+    theta = np.stack(np.broadcast_arrays(grid.a_edges[:-1, None] + widths * points[:, 0], x[..., None]), axis=-1)
+    error = np.einsum("cikn,qi,rn->cqkr", u, values, values) - exact(theta)
+    return np.sqrt(space.team.sum(np.einsum("cqkr,cq,kr->", error**2, measure, widths * weights)))

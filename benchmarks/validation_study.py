@@ -128,7 +128,9 @@ def plan(share: float) -> list[tuple[str, str | None, int | None, int | None, di
 
     def repeat(count: int, group: str, cause: str | None, batches: tuple, faults: list[dict], width=None) -> list:
         settings = itertools.cycle(itertools.product(batches, faults))
-        return [(group, cause, batch, width, fault) for batch, fault in itertools.islice(settings, round(count * share))]
+        return [
+            (group, cause, batch, width, fault) for batch, fault in itertools.islice(settings, round(count * share))
+        ]
 
     rows = repeat(100, "honest, full batch", None, (None,), [{}])
     rows += repeat(100, "honest, batch 8 to 128", None, (8, 32, 128), [{}])
@@ -164,7 +166,9 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--share", type=float, default=1.0, help="the fraction of the runs to make")
     counts = study(**vars(parser.parse_args()))
-    print("\n| Planted | Runs | Pass | Inconclusive | Fail | Right cause | Unnamed | Wrong cause |\n" + "|---" * 8 + "|")
+    print(
+        "\n| Planted | Runs | Pass | Inconclusive | Fail | Right cause | Unnamed | Wrong cause |\n" + "|---" * 8 + "|"
+    )
     for group, count in counts.items():
         columns = ("runs", "pass", "inconclusive", "fail", "right", "unnamed", "wrong")
         print(f"| {group} | {' | '.join(str(count[column]) for column in columns)} |")

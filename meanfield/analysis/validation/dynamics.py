@@ -82,13 +82,17 @@ class Dynamics:
         """Where full-batch training takes the neurons (N, d)."""
         step = leg.run.step or self.step
         if step is None:
-            return self._flow(leg)
+            return self.flow(leg)
         if self._span(leg) / step > 2 * _FLOW_STEPS and (merged := self._merged_step(leg)) > 20 * step:
             # Euler's error is linear in a short step, so many steps lie between the flow and a few long ones.
-            flow, coarse = self._flow(leg), self._steps(leg, merged)
+            flow, coarse = self.flow(leg), self._steps(leg, merged)
             if mean_length(coarse - flow) < 0.05 * mean_length(flow - leg.start) < np.inf:
                 return flow + step / merged * (coarse - flow)
         return self._steps(leg, step)
+
+    def flow(self, leg: Leg) -> Array:
+        """Where the exact flow takes them."""
+        return self._finish(FlowStepper(self.problem, Cloud.of(leg.start), _FLOW_ACCURACY), leg)
 
     def pace(self, leg: Leg) -> float | None:
         """The length of merged steps that make a cheap sketch of this leg, or None if merging gains nothing."""
@@ -131,9 +135,6 @@ class Dynamics:
 
     def _span(self, leg: Leg) -> float:
         return (leg.end - leg.begin) * self.more
-
-    def _flow(self, leg: Leg) -> Array:
-        return self._finish(FlowStepper(self.problem, Cloud.of(leg.start), _FLOW_ACCURACY), leg)
 
     def _steps(self, leg: Leg, step: float, batch: int | None = None, seed: int = 0) -> Array:
         return self._finish(GradientStepper(self.problem, Cloud.of(leg.start), step * self.longer, batch, seed), leg)

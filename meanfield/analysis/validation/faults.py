@@ -107,15 +107,16 @@ def any_sampling_law(declared: Dynamics) -> Fault | None:
     process = declared.problem.process
 
     def wording(x: Array) -> str:
-        law = softmax(x)
+        law = x / x.sum()
         state = int(np.abs(law - process.mu).argmax())
         return (
             f"States are not weighted by μ: {process.names[state]} has weight {law[state]:.3g}, where μ gives it "
             f"{process.mu[state]:.3g}. Draw states by following the policy, or give your law as a mu column."
         )
 
-    starts = [np.log(process.mu.clip(1e-3 / process.size)).tolist(), [0.0] * process.size]
-    fault = Fault("sampling-law", lambda x: declared.learning(given_mu=softmax(x)), wording, starts)
+    # The drive is linear in the weights, so they are far easier to fit than their logarithms.
+    starts = [(process.size * process.mu).tolist(), [1.0] * process.size]
+    fault = Fault("sampling-law", lambda x: declared.learning(given_mu=x / x.sum()), wording, starts, (1e-9, np.inf))
     return fault if process.size <= _MOST_FREE_STATES else None
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from meanfield.analysis.validation.dynamics import Dynamics
+from meanfield.analysis.validation.legs import Leg, mean_length
 from meanfield.arrays import Array
 from meanfield.errors import InputError
 from meanfield.model.problem import Problem
@@ -12,6 +13,7 @@ from meanfield.solvers.flow import Flow
 from meanfield.solvers.march import DIVERGENCE
 
 _LARGEST_START = 1e30
+_FAR = 0.25  # from the flow, as a share of the motion
 
 
 def value_of(problem: Problem, theta: Array) -> Array:
@@ -47,9 +49,21 @@ def healthy_frames(problem: Problem, run: Run) -> int:
 def blow_up_wording(declared: Dynamics, run: Run, frame: int, replay_diverges: bool) -> str:
     """What is known about a run whose `frame` is the first that blew up."""
     when = f"The run blew up between t = {run.time[frame - 1]:g} and t = {run.time[frame]:g}."
-    rate = declared.rate(run.theta[frame - 1])
-    if run.step and run.step * rate > 2:
-        return f"{when} Its steps are unstable: divide the learning rate by {run.step * rate:.2g} or more."
+    if unstable := _instability(declared, run, run.theta[frame - 1]):
+        return f"{when} {unstable}"
     if replay_diverges:
         return f"{when} So does its replay: try a lower learning rate, and check whether the PDE itself diverges."
     return f"{when} Its full-batch replay does not."
+
+
+def thrashing(declared: Dynamics, leg: Leg) -> str:
+    """Why a leg is not the theory's even if it replays: a bounded activation can keep unstable steps finite."""
+    unstable = _instability(declared, leg.run, leg.start) or _instability(declared, leg.run, leg.finish)
+    if unstable and mean_length(leg.finish - declared.flow(leg)) > _FAR * leg.motion:
+        return f"The run has left the exact flow by t = {leg.end:g}. {unstable}"
+    return ""
+
+
+def _instability(declared: Dynamics, run: Run, theta: Array) -> str:
+    reach = run.step * declared.rate(theta) if run.step else 0.0
+    return f"Its steps are unstable: divide the learning rate by {reach:.2g} or more." if reach > 2 else ""

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from meanfield.analysis.validation.diagnosis import diagnose
 from meanfield.analysis.validation.dynamics import Dynamics
-from meanfield.analysis.validation.health import blow_up_wording, healthy_frames
+from meanfield.analysis.validation.health import blow_up_wording, healthy_frames, thrashing
 from meanfield.analysis.validation.legs import MAX_FRAMES, Leg, legs_of, mean_length
 from meanfield.analysis.validation.noise import Unstable, try_legs
 from meanfield.analysis.validation.outcome import Finding, Replayed, Validation
@@ -54,6 +54,8 @@ def _judge(declared: Dynamics, runs: list[Run]) -> Validation:
             findings.append(_rule_on(trials[-1], several=len(runs) > 1))
         except Unstable:
             findings.append(Finding("inconclusive", "Honest runs with this step and batch blow up. Lower the rate."))
+        if findings[-1].cause in (None, "unknown"):
+            findings[-1] = _thrashing(declared, legs) or findings[-1]
     findings.sort(key=lambda finding: ("fail", "inconclusive", "pass").index(finding.verdict))
     failure = findings[0] if findings and findings[0].verdict == "fail" else None
     failure = _with_blow_up(declared, runs, healthy, _with_start(declared, runs, failure))
@@ -99,6 +101,13 @@ def _rule_on(trial: Trial, several: bool) -> Finding:
     return Finding("fail", message, diagnosis.cause, diagnosis.number, float(first.end))
 
 
+def _thrashing(declared: Dynamics, legs: list[Leg]) -> Finding | None:
+    for leg in sorted(legs, key=lambda leg: leg.end):
+        if message := thrashing(declared, leg):
+            return Finding("fail", message, "unknown", None, float(leg.end))
+    return None
+
+
 def _with_start(declared: Dynamics, runs: list[Run], failure: Finding | None) -> Finding | None:
     start, run = min(((examine_start(declared, run), run) for run in runs), key=lambda pair: pair[0].p)
     p = start.p * len(runs)
@@ -136,7 +145,9 @@ def _require_affordable(declared: Dynamics, legs: list[Leg]) -> None:
 def _replayed(trial: Trial, runs: list[Run]) -> list[Replayed]:
     rows = zip(trial.legs, trial.residuals, trial.leg_excess(trial.residuals), strict=True)
     return [
-        Replayed(runs.index(leg.run), float(leg.begin), float(leg.end), mean_length(r) / max(leg.motion, 1e-300), float(e))
+        Replayed(
+            runs.index(leg.run), float(leg.begin), float(leg.end), mean_length(r) / max(leg.motion, 1e-300), float(e)
+        )
         for leg, r, e in rows
     ]
 

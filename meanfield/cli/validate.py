@@ -1,0 +1,71 @@
+"""`meanfield validate`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from meanfield.errors import InputError
+from meanfield.launch import launched_ranks
+
+_EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
+
+
+def _training(text: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=text, metavar=metavar, rich_help_panel="Your training, for files that count steps")
+
+
+def validate(
+    problem: Annotated[Path, typer.Argument(help="The problem file.")],
+    snapshots: Annotated[list[Path], typer.Argument(help=".npz, .safetensors or .pt files, or folders of them.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the verdict and the report.")],
+    overrides: Annotated[
+        list[str] | None, typer.Option("--set", metavar="SECTION.KEY=VALUE", help="Override the problem file.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier run in DIR.")] = False,
+    lr: Annotated[float | None, _training("The optimiser's learning rate.")] = None,
+    loss: Annotated[str | None, _training("Of δ²: mean, half-mean, sum or half-sum.")] = None,
+    batch: Annotated[int | None, _training("Transitions sampled for one step. Left out: all, weighted by μ.")] = None,
+    scaling: Annotated[str, _training("The factor in the forward pass: 1/N (times α), 1/sqrtN or none.")] = "1/N",
+    output_lr: Annotated[float | None, _training("The output layer's rate, if it differs.")] = None,
+    lr_times_width: Annotated[bool, _training("The optimiser's rates were N times those given.")] = False,
+    steps: Annotated[str | None, _training("Each frame's step count, if not in its name.", "0,100,...")] = None,
+    every: Annotated[int, _training("Steps per unit of the number in a file's name.")] = 1,
+    tensors: Annotated[str | None, _training("Which tensor is which.", "a=NAME,w=NAME,b=NAME")] = None,
+) -> None:
+    """Judge your own particle simulation: pass, fail with the likely bug, or inconclusive."""
+    from meanfield.analysis import validation
+    from meanfield.analysis.validation.limit import compare, limit_problem
+    from meanfield.model.problem import Problem
+    from meanfield.model.snapshots.training import Training
+    from meanfield.plots.validation import write_report
+    from meanfield.results.claim import claim
+    from meanfield.results.folder import save
+
+    if launched_ranks() > 1:
+        raise InputError("validate uses one process. Run it without mpiexec.")
+    training = Training(lr, loss, batch, scaling, output_lr, lr_times_width, _counts(steps), every, _roles(tensors))
+    found = validation.validate(Problem.from_file(problem, overrides or ()), snapshots, training)
+    with claim(out, limit_problem(found), overwrite):
+        print(found, flush=True)
+        comparison = compare(found, out / "frames")
+        write_report(found, comparison, out / "report.html")
+        save(comparison.limit, out, **found.summary(), width_slope=comparison.slope)
+    if comparison.slope is not None:
+        print(f"{'slope':<10} {comparison.slope:.2f} for the gap to the PDE against the width; the theory has -0.5")
+    print(f"{'report':<10} {out / 'report.html'}")
+    raise typer.Exit(_EXIT_CODES[found.verdict])
+
+
+def _counts(text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [int(part) for part in text.split(",")]
+    except ValueError:
+        raise InputError(f"--steps is {text!r}. Give whole numbers between commas, such as 0,100,500.") from None
+
+
+def _roles(text: str | None) -> dict[str, str] | None:
+    try:
+        return None if text is None else dict(part.strip().split("=", 1) for part in text.split(","))
+    except ValueError:
+        raise InputError(f"--tensors is {text!r}. Give a=NAME,w=NAME,b=NAME.") from None

@@ -1,9 +1,15 @@
 BIN := .conda/bin
 INSTALL := $(BIN)/python -m pip install -q --root-user-action=ignore
 
-.PHONY: env extras demo test test-all lint gallery
+.PHONY: env extras demo test test-all lint gallery benchmark
 
-env: .conda/.built
+env: .conda/.built .conda/.compiled
+
+# numba notices a change only in the file of the function that it cached, not in what that function inlines.
+.conda/.compiled: meanfield/simd.py meanfield/model/activations.py | .conda/.built
+	@find meanfield -name '*.nb[ic]' -delete
+	$(BIN)/python scripts/compile_kernels.py
+	@touch $@
 
 .conda/.built: environment.yml pyproject.toml
 	python3 scripts/make_env.py environment.yml $(if $(wildcard .conda/.extras),environment-extras.yml)
@@ -35,3 +41,11 @@ lint: extras
 
 gallery: extras
 	$(BIN)/python docs/make_gallery.py
+
+.peers/.built: benchmarks/peers/requirements.txt | env
+	$(BIN)/python -m venv .peers
+	.peers/bin/python -m pip install -q -r $<
+	touch $@
+
+benchmark: extras .peers/.built
+	@$(BIN)/python benchmarks/side_by_side.py $(ARGS)

@@ -7,6 +7,11 @@ from scipy.stats import norm, qmc
 
 ACTIVATIONS = ("tanh", "sigmoid", "erf", "relu", "softplus", "linear", "gaussian")
 SCRAMBLES = 4
+MOST_STAGES = 40_000
+
+
+class NoReference(Exception):
+    """The reference's steps became too short to finish."""
 
 
 def log_uniform(rng, low, high, size=None):
@@ -83,9 +88,17 @@ def one_scramble(spec, points, seed):
     def state(moved):
         theta = start + moved.reshape(size, -1) / alpha
         neurons = [neuron(spec, theta[1:, block]) for block in blocks]
-        return theta, neurons, alpha * sum(n[0] @ (weight[b] * theta[0, b]) for n, b in zip(neurons, blocks, strict=True))
+        return (
+            theta,
+            neurons,
+            alpha * sum(n[0] @ (weight[b] * theta[0, b]) for n, b in zip(neurons, blocks, strict=True)),
+        )
+
+    calls = iter(range(MOST_STAGES))
 
     def rate(_, moved):
+        if next(calls, None) is None:
+            raise NoReference
         theta, neurons, value = state(moved)
         c = mu * (spec["r"] + spec["gamma"] * P @ value - value)
         parts = [np.vstack([c @ s, theta[0, b] * pull(c)]) for (s, pull), b in zip(neurons, blocks, strict=True)]
@@ -95,7 +108,9 @@ def one_scramble(spec, points, seed):
     scale = max(np.abs(np.linalg.solve(np.eye(len(P)) - spec["gamma"] * P, spec["r"])).max(), np.abs(initial).max())
     accuracy = spec["tolerance"] / 100
     floor = accuracy * min(scale, alpha * spec["std"].min())
-    path = solve_ivp(rate, spec["times"][[0, -1]], np.zeros(start.size), t_eval=spec["times"], rtol=accuracy, atol=floor)
+    path = solve_ivp(
+        rate, spec["times"][[0, -1]], np.zeros(start.size), t_eval=spec["times"], rtol=accuracy, atol=floor
+    )
     return np.array([state(moved)[2] for moved in path.y.T]), scale, path.nfev
 
 
@@ -116,4 +131,6 @@ def as_problem(spec, **options):
 
     process = mf.Process.from_arrays(spec["P"], spec["r"], spec["states"], spec["gamma"], episodic=True)
     network = mf.Network(spec["activation"], spec["bias"], spec["alpha"], spec["width"])
-    return mf.Problem(process, network, mf.Gaussian(spec["mean"], spec["std"]), spec["times"], spec["tolerance"], **options)
+    return mf.Problem(
+        process, network, mf.Gaussian(spec["mean"], spec["std"]), spec["times"], spec["tolerance"], **options
+    )

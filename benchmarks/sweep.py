@@ -1,14 +1,15 @@
 """Is `ok` true? Solve random problems, and compare each result and its error estimate with a reference.
 
-    python benchmarks/sweep.py [--problems 100] [--first 0] [--budget 600]
+python benchmarks/sweep.py [--problems 100] [--first 0] [--budget 600]
 """
 
 import argparse
 import time
+from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
-from random_problems import as_problem, draw, reference
+from random_problems import NoReference, as_problem, draw, reference
 
 import meanfield as mf
 
@@ -22,7 +23,16 @@ def answer(seed):
         CACHE.mkdir(exist_ok=True)
         np.savez(path, *reference(spec))
     value, scale, uncertainty = np.load(path).values()
+    uncertainty = np.hypot(uncertainty, spec["tolerance"] / 100)  # the accuracy of its time steps
     return spec | {"tolerance": max(spec["tolerance"], 5 * float(uncertainty))}, value, float(scale), float(uncertainty)
+
+
+def has_reference(seed):
+    try:
+        return bool(answer(seed))
+    except NoReference:
+        print(f"{seed:3} is left out: it has no reference", flush=True)
+        return False
 
 
 def trial(seed, method, budget):
@@ -30,7 +40,10 @@ def trial(seed, method, budget):
     started = time.process_time()
     result = mf.solve(as_problem(spec, budget=budget), method)
     error = np.abs(result.value - value[: len(result.value)]).max(initial=0) / scale
-    attempts = " ".join(f"{a['dofs'] / 1e3:.0f}k×{a['stages']}:{a['ended'][:4]}:{a['gap']:.0e}" for a in result.details.get("attempts", []))
+    attempts = " ".join(
+        f"{a['dofs'] / 1e3:.0f}k×{a['stages']}:{a['ended'][:4]}:{a['gap']:.0e}"
+        for a in result.details.get("attempts", [])
+    )
     print(
         f"{seed:3} {spec['activation']:8} d={len(spec['mean'])} α={spec['alpha']:<5.3g} scale={scale:<6.2g} "
         f"tol={spec['tolerance']:.0e} {method[:4]} {result.status:10} error={error:.1e} "
@@ -60,8 +73,6 @@ if __name__ == "__main__":
     parser.add_argument("--budget", type=float, default=600)
     parser.add_argument("--methods", nargs="*", default=["characteristics", "fem"])
     options = parser.parse_args()
-    seeds = range(options.first, options.first + options.problems)
-    for seed in seeds:
-        answer(seed)
+    seeds = list(islice(filter(has_reference, count(options.first)), options.problems))
     for method in options.methods:
         summarise(method, [trial(seed, method, options.budget) for seed in seeds])

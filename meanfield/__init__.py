@@ -8,15 +8,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from meanfield.errors import InputError as InputError
+from meanfield.errors import Stopped as Stopped
 from meanfield.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from meanfield import plots as plots
+    from meanfield import problems as problems
+    from meanfield.analysis.cross_check import cross_check as cross_check
+    from meanfield.analysis.lazy import LazyLimit as LazyLimit
+    from meanfield.analysis.lazy import kernel_along as kernel_along
+    from meanfield.analysis.lazy import kernel_drift as kernel_drift
+    from meanfield.analysis.lazy import tangent_kernel as tangent_kernel
+    from meanfield.analysis.lazy import with_variance_n as with_variance_n
+    from meanfield.model import builtins as builtins
     from meanfield.model.activations import Activation as Activation
     from meanfield.model.initial import Gaussian as Gaussian
     from meanfield.model.initial import Independent as Independent
     from meanfield.model.initial import Mixture as Mixture
     from meanfield.model.initial import Uniform as Uniform
     from meanfield.model.network import Network as Network
+    from meanfield.model.parametric import ParametricModel as ParametricModel
+    from meanfield.model.parametric import spiral as spiral
     from meanfield.model.problem import Mesh as Mesh
     from meanfield.model.problem import Particles as Particles
     from meanfield.model.problem import Problem as Problem
@@ -26,6 +38,8 @@ if TYPE_CHECKING:
     from meanfield.results.folder import load as load
     from meanfield.results.result import Result as Result
     from meanfield.solvers.job import solve as solve
+    from meanfield.solvers.parametric import parametric_td as parametric_td
+    from meanfield.solvers.tabular import tabular_td as tabular_td
 
 # Imported on first use, so that `meanfield --help` loads no numerical library.
 _HOMES = {
@@ -44,11 +58,24 @@ _HOMES = {
     "load": "results.folder",
     "Result": "results.result",
     "solve": "solvers.job",
+    "LazyLimit": "analysis.lazy",
+    "kernel_along": "analysis.lazy",
+    "kernel_drift": "analysis.lazy",
+    "tangent_kernel": "analysis.lazy",
+    "with_variance_n": "analysis.lazy",
+    "ParametricModel": "model.parametric",
+    "spiral": "model.parametric",
+    "parametric_td": "solvers.parametric",
+    "tabular_td": "solvers.tabular",
+    "cross_check": "analysis.cross_check",
 }
-__all__ = ["InputError", *_HOMES]
+_MODULES = {"builtins": "model.builtins", "plots": "plots", "problems": "problems"}
+__all__ = ["InputError", "Stopped", *_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"meanfield.{_MODULES[name]}")
     if name not in _HOMES:
         raise AttributeError(f"module 'meanfield' has no attribute {name!r}")
     return getattr(import_module(f"meanfield.{_HOMES[name]}"), name)

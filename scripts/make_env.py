@@ -38,6 +38,8 @@ if __name__ == "__main__":
     print(f"Building {PREFIX} from conda-forge with {tool or 'py-rattler'}. This takes a few minutes.", flush=True)
     if tool:
         action = "install" if (PREFIX / "conda-meta").exists() else "create"
-        subprocess.check_call([tool, action, "-y", "-q", "-p", PREFIX, "--override-channels", "-c", "conda-forge", *specs])
+        subprocess.check_call(
+            [tool, action, "-y", "-q", "-p", PREFIX, "--override-channels", "-c", "conda-forge", *specs]
+        )
     else:
         with_rattler(specs)

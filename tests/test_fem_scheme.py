@@ -31,7 +31,9 @@ def rate_by_ufl(problem, whole, drive, coefficients):
     to_theirs = ours.values(space.element.interpolation_points)
     rho, test = dolfinx.fem.Function(space), ufl.TestFunction(space)
     rho.x.array[space.dofmap.list] = coefficients[order] @ to_theirs.T
-    potential = dolfinx.fem.Function(dolfinx.fem.functionspace(mesh, basix.ufl.wrap_element(lagrange(whole.cell, degree + 1))))
+    potential = dolfinx.fem.Function(
+        dolfinx.fem.functionspace(mesh, basix.ufl.wrap_element(lagrange(whole.cell, degree + 1)))
+    )
     inputs = np.column_stack([problem.process.inputs, np.ones(problem.process.size)])[:, : problem.dimension - 1]
     potential.interpolate(lambda x: x[0] * (drive @ np.tanh(inputs @ x[1 : problem.dimension])))
 
@@ -39,7 +41,9 @@ def rate_by_ufl(problem, whole, drive, coefficients):
     speed = ufl.dot(ufl.avg(velocity), normal("+"))
     flux = speed * ufl.conditional(ufl.gt(speed, 0), rho("+"), rho("-"))
     dx = ufl.dx(metadata={"quadrature_degree": max(2 * degree, degree + 2)})
-    weak = rho * ufl.dot(velocity, ufl.grad(test)) * dx - flux * ufl.jump(test) * ufl.dS(metadata={"quadrature_degree": 2 * degree})
+    weak = rho * ufl.dot(velocity, ufl.grad(test)) * dx - flux * ufl.jump(test) * ufl.dS(
+        metadata={"quadrature_degree": 2 * degree}
+    )
     options = {"cffi_extra_compile_args": ["-O0"]}
     load = dolfinx.fem.assemble_vector(dolfinx.fem.form(weak, jit_options=options)).array
     mass = dolfinx.fem.assemble_matrix(dolfinx.fem.form(ufl.TrialFunction(space) * test * dx, jit_options=options))
@@ -65,19 +69,31 @@ def compiler_on_path(monkeypatch):
     monkeypatch.setenv("PATH", str(BIN), prepend=":")
 
 
-@pytest.mark.parametrize(("cell", "degree"), [("triangle", 3), ("quadrilateral", 3), ("tetrahedron", 2), ("hexahedron", 2)])
+@pytest.mark.parametrize(
+    ("cell", "degree"), [("triangle", 3), ("quadrilateral", 3), ("tetrahedron", 2), ("hexahedron", 2)]
+)
 def test_kernel_equals_ufl_on_a_mesh_of_all_of_theta(cell, degree, compiler_on_path):
-    problem, grid, rng = walk_with(SIZES[cell]), shuffled_grid(cell, 2 if SIZES[cell] == 3 else 4, 2.0, degree), np.random.default_rng(0)
+    problem, grid, rng = (
+        walk_with(SIZES[cell]),
+        shuffled_grid(cell, 2 if SIZES[cell] == 3 else 4, 2.0, degree),
+        np.random.default_rng(0),
+    )
     value, u = rng.normal(size=5), rng.normal(size=(len(grid.cells), basis(cell, degree).size))
     theirs = rate_by_ufl(problem, grid, problem.drive(value), u)
-    np.testing.assert_allclose(rate_by_kernel(problem, grid, value, u[..., None, None])[..., 0, 0], theirs, atol=1e-11 * np.abs(theirs).max())
+    np.testing.assert_allclose(
+        rate_by_kernel(problem, grid, value, u[..., None, None])[..., 0, 0], theirs, atol=1e-11 * np.abs(theirs).max()
+    )
 
 
 @pytest.mark.parametrize(("dimension", "degree"), [(2, 3), (3, 3)])
 def test_kernel_equals_ufl_on_a_product_mesh(dimension, degree, compiler_on_path):
     problem, rng = walk_with(dimension), np.random.default_rng(1)
     # Nine intervals of a: one chunk of each sign, and a part of a third; 0 lies inside an interval.
-    edges = [np.array([-3, -2, -1.5, -1, -0.4, 0.3, 1, 1.5, 2.5, 3]), np.array([-2, -0.5, 1, 2]), np.array([-1, 0.2, 2])][:dimension]
+    edges = [
+        np.array([-3, -2, -1.5, -1, -0.4, 0.3, 1, 1.5, 2.5, 3]),
+        np.array([-2, -0.5, 1, 2]),
+        np.array([-1, 0.2, 2]),
+    ][:dimension]
     grid, whole = Grid.rectilinear(edges, degree), Grid.rectilinear([edges[0], *edges], degree)
     whole = Grid(whole.cell, whole.nodes, whole.cells, None, degree)
     value, u = rng.normal(size=5), rng.normal(size=(len(whole.cells), basis(whole.cell, degree).size))
@@ -91,7 +107,9 @@ def test_kernel_equals_ufl_on_a_product_mesh(dimension, degree, compiler_on_path
         product[cell, in_w.argmax(axis=1), interval, in_a.argmax(axis=1)] = array.ravel()
         return product
 
-    np.testing.assert_allclose(rate_by_kernel(problem, grid, value, as_product(u)), as_product(theirs), atol=1e-11 * np.abs(theirs).max())
+    np.testing.assert_allclose(
+        rate_by_kernel(problem, grid, value, as_product(u)), as_product(theirs), atol=1e-11 * np.abs(theirs).max()
+    )
 
 
 @pytest.mark.parametrize(("degree", "finest"), [(1, 4e-3), (2, 2.5e-4), (3, 1e-5), (4, 5e-7)])

@@ -17,7 +17,10 @@ sys.path.insert(0, str(ROOT / "benchmarks"))
 import random_problems
 
 QUICK = ("walk5", "ring-lazy", "ring-tanh")
-ALL = [name if name in QUICK else pytest.param(name, marks=pytest.mark.full) for name in sorted(p.name for p in CASES.iterdir())]
+ALL = [
+    name if name in QUICK else pytest.param(name, marks=pytest.mark.full)
+    for name in sorted(p.name for p in CASES.iterdir())
+]
 
 
 @pytest.mark.parametrize("method", ["fem", "characteristics"])
@@ -41,7 +44,9 @@ def test_random_problem_against_an_independent_reference(seed):
     for method in ("fem", "characteristics"):
         result = mf.solve(random_problems.as_problem(spec), method)
         assert result.status == "ok"
-        assert np.abs(result.value - value).max() / scale <= min(spec["tolerance"], 3 * result.error_estimate + uncertainty)
+        assert np.abs(result.value - value).max() / scale <= min(
+            spec["tolerance"], 3 * result.error_estimate + uncertainty
+        )
 
 
 def agree(problem):
@@ -72,8 +77,16 @@ def test_other_rules_on_the_mesh(rule):
 
 LAWS = {
     "uniform": (mf.Uniform([-1, -2], [2, 1]), [0.5, -0.5], [1.0, 1.0]),
-    "mixture": (mf.Mixture([mf.Gaussian([1, 1], [0.3, 0.5]), mf.Uniform([-2, -1], [0, 0])], [1, 3]), None, [1.2725, 0.5625]),
-    "scipy": (mf.Independent([stats.gamma(3, scale=0.3), stats.logistic(0.2, 0.4)]), [0.9, 0.2], [1.08, 0.04 + 0.16 * np.pi**2 / 3]),
+    "mixture": (
+        mf.Mixture([mf.Gaussian([1, 1], [0.3, 0.5]), mf.Uniform([-2, -1], [0, 0])], [1, 3]),
+        None,
+        [1.2725, 0.5625],
+    ),
+    "scipy": (
+        mf.Independent([stats.gamma(3, scale=0.3), stats.logistic(0.2, 0.4)]),
+        [0.9, 0.2],
+        [1.08, 0.04 + 0.16 * np.pi**2 / 3],
+    ),
 }
 
 
@@ -109,7 +122,9 @@ def test_a_blow_up_is_not_called_divergence():
 
 
 def test_a_wall_bound_run_is_never_ok():
-    result = mf.solve(case("walk5", "mesh.box=[[-2.8, 2.8], [-5, 5], [-5, 5]]", "mesh.cells=[8, 8, 8]", "solve.tolerance=0.01"))
+    result = mf.solve(
+        case("walk5", "mesh.box=[[-2.8, 2.8], [-5, 5], [-5, 5]]", "mesh.cells=[8, 8, 8]", "solve.tolerance=0.01")
+    )
     assert result.status == "unresolved"
     assert "wall" in result.message
 
@@ -139,7 +154,9 @@ def test_off_policy_divergence_has_its_time(method):
 
 @pytest.mark.parametrize("name", ["disc", "graded-box", "ball", "cube"])
 def test_example_meshes(name):
-    result = mf.solve(case("walk5", f"mesh.file='{ROOT / 'meshes' / name}.msh'", "solve.times=[0, 5, 20]", "solve.tolerance=2e-3"))
+    result = mf.solve(
+        case("walk5", f"mesh.file='{ROOT / 'meshes' / name}.msh'", "solve.times=[0, 5, 20]", "solve.tolerance=2e-3")
+    )
     assert result.status == "ok"
     assert np.abs(result.value - expected("walk5")["value"][:3]).max() < 2e-3 * expected("walk5")["scale"]
     np.testing.assert_allclose((result.sample(20, 40_000) ** 2).mean(axis=0), result.second_moment[-1], rtol=0.06)
@@ -184,7 +201,10 @@ def test_the_density_is_non_negative_with_mass_one_where_the_solution_rings():
     result = mf.solve(case("ring-bump", "solve.times=[0, 30]"))
     assert result.series["negative_mass"][-1] > 0.02
     grid = result.frames.grid
-    edges = [np.interp(np.arange(24 * (len(e) - 1) + 1) / 24, np.arange(len(e)), e) for e in (grid.a_edges, np.unique(grid.nodes))]
+    edges = [
+        np.interp(np.arange(24 * (len(e) - 1) + 1) / 24, np.arange(len(e)), e)
+        for e in (grid.a_edges, np.unique(grid.nodes))
+    ]
     points = np.stack(np.meshgrid(*((e[1:] + e[:-1]) / 2 for e in edges), indexing="ij"), axis=-1).reshape(-1, 2)
     masses = result.density(30, points) * np.outer(*map(np.diff, edges)).ravel()
     assert masses.min() >= 0

@@ -144,13 +144,26 @@ def test_the_order_holds_in_parallel():
 
 
 def test_a_rank_may_own_no_cells(tmp_path):
-    options = (*FIXED[:2], "--set", "mesh.cells=[8, 1, 2]", "--set", "solve.times=[0, 1]", "--set", "solve.tolerance=0.5")
-    codes = [command("solve", WALK, "--out", tmp_path / str(n), *options, ranks=n, timeout=120).returncode for n in (1, 3)]
+    options = (
+        *FIXED[:2],
+        "--set",
+        "mesh.cells=[8, 1, 2]",
+        "--set",
+        "solve.times=[0, 1]",
+        "--set",
+        "solve.tolerance=0.5",
+    )
+    codes = [
+        command("solve", WALK, "--out", tmp_path / str(n), *options, ranks=n, timeout=120).returncode for n in (1, 3)
+    ]
     assert codes == [0, 0]
     np.testing.assert_allclose(mf.load(tmp_path / "3").value, mf.load(tmp_path / "1").value, rtol=0, atol=1e-10)
 
 
-@pytest.mark.parametrize("entry", ["from meanfield.cli import main; main()", "import meanfield as mf; mf.solve(mf.Problem.from_file(sys.argv[2]))"])
+@pytest.mark.parametrize(
+    "entry",
+    ["from meanfield.cli import main; main()", "import meanfield as mf; mf.solve(mf.Problem.from_file(sys.argv[2]))"],
+)
 def test_an_exception_on_one_rank_ends_the_job(entry, tmp_path):
     done = python(
         "import sys; from mpi4py import MPI; from meanfield.solvers.fem.stepper import DensityStepper\n"
@@ -164,7 +177,7 @@ def test_an_exception_on_one_rank_ends_the_job(entry, tmp_path):
 
 def test_bad_input_is_said_once_on_many_ranks(tmp_path):
     done = command("solve", WALK, "--out", tmp_path, "--set", "network.alpha=-1", ranks=2, timeout=60)
-    assert (done.returncode, done.stderr.count("network.alpha")) == (2, 1)
+    assert (done.returncode, done.stderr.count("error:")) == (2, 1)
 
 
 def test_a_launcher_of_another_mpi_is_noticed(tmp_path):
@@ -331,6 +344,8 @@ def test_vtk_reads_the_paraview_file(name, settings, tmp_path):
     for index, t in enumerate(result.time):
         sizes.UpdateTimeStep(t)
         cells = sizes.GetOutput().GetCellData()
-        shown = vtk_to_numpy(cells.GetArray("density")) * vtk_to_numpy(cells.GetArray("Area" if name == "ring-bump" else "Volume"))
+        shown = vtk_to_numpy(cells.GetArray("density")) * vtk_to_numpy(
+            cells.GetArray("Area" if name == "ring-bump" else "Volume")
+        )
         masses = result.frames.masses(index)
         np.testing.assert_allclose(shown, masses.sum(axis=1) if name == "gridworld" else masses.ravel(), atol=1e-12)

@@ -14,7 +14,8 @@ from support import case
 import meanfield as mf
 from meanfield.analysis.cross_check import cross_check
 from meanfield.analysis.distances import SlicedWasserstein
-from meanfield.model.activations import PROFILES
+from meanfield.model.activations import NAMES
+from meanfield.model.network import Features
 from meanfield.model.rules import Drive
 from meanfield.solvers.cloud import Cloud, FlowStepper
 from meanfield.solvers.flow import Flow
@@ -33,13 +34,12 @@ EXACT = {
 }
 
 
-@pytest.mark.parametrize("name", PROFILES)
+@pytest.mark.parametrize("name", NAMES)
 def test_profiles_equal_the_library_functions(name):
-    z = np.concatenate([np.linspace(-40, 40, 8001), [-1e6, -800, 0, 1e-9], [] if name == "gaussian" else [800, 1e6]])
-    value, slope = z.copy(), np.empty_like(z)
-    PROFILES[name](value, slope)
-    for ours, exact in zip((value, slope), EXACT[name], strict=True):
-        np.testing.assert_allclose(ours, exact(z), rtol=1e-14, atol=1e-14)
+    z = np.concatenate([np.linspace(-40, 40, 8001), [-1e6, -800, 0, 1e-9], [800, 1e6]])
+    computed = Features(name, np.array([[0.0 if name == "gaussian" else 1.0]]), 2.0).evaluate(z[None])[:, 0]
+    for ours, exact in zip(computed, EXACT[name], strict=True):
+        np.testing.assert_allclose(ours, exact(-z * z / 8 if name == "gaussian" else z), rtol=1e-14, atol=1e-14)
 
 
 def with_activation(name, alpha=1.0):
@@ -56,7 +56,7 @@ def plain_output(problem, theta):
     return theta[0] * EXACT[name][0](inputs @ theta[1:-1] + theta[-1])
 
 
-@given(st.sampled_from(list(PROFILES)), st.floats(1, 50), st.sampled_from([1, 7, 1500]), st.integers(0, 99))
+@given(st.sampled_from(list(NAMES)), st.floats(1, 50), st.sampled_from([1, 7, 1500]), st.integers(0, 99))
 def test_the_velocity_is_the_gradient_of_the_potential(name, alpha, width, seed):
     problem = with_activation(name, alpha)
     theta, process = problem.initial.draw(width, seed).T.copy(), problem.process
@@ -68,7 +68,9 @@ def test_the_velocity_is_the_gradient_of_the_potential(name, alpha, width, seed)
     jacobian = np.array([plain_output(problem, theta + h) - plain_output(problem, theta - h) for h in steps]) / 2e-7
     np.testing.assert_allclose(velocity, c @ jacobian, atol=1e-6)
     np.testing.assert_allclose(flow.kernel(theta), np.einsum("dsn,dtn->st", jacobian, jacobian) / width, atol=1e-5)
-    np.testing.assert_allclose(flow.tangent(theta, velocity), alpha * np.einsum("dsn,dn->s", jacobian, velocity) / width, atol=1e-5)
+    np.testing.assert_allclose(
+        flow.tangent(theta, velocity), alpha * np.einsum("dsn,dn->s", jacobian, velocity) / width, atol=1e-5
+    )
 
 
 def by_scipy(flow, theta, times, accuracy):
@@ -87,7 +89,7 @@ def test_schemes_have_their_order(scheme, order):
     for count in counts:
         theta = start
         for _ in range(count):
-            theta = scheme(flow, theta, flow(theta)[0], 8 / count).theta
+            theta = scheme(flow, theta, *flow(theta), 8 / count).theta
         errors.append(np.abs(theta - exact).max())
     assert -np.polyfit(np.log(counts), np.log(errors), 1)[0] == pytest.approx(order + 0.1, abs=0.55)
 
@@ -97,7 +99,9 @@ def test_long_horizons_take_few_stages_and_agree_with_rk45(width, last):
     problem = case("ring-tanh", "solve.times=[1, 10, 100, 1e3, 1e4, 1e5, 1e6]", f"particles.width={width}")
     result = mf.solve(problem, "particles")
     flow = Flow(problem, np.full(width, 1 / width))
-    explicit = [flow.value(theta) for theta in by_scipy(flow, problem.initial.draw(width, 0).T, problem.times[: last + 1], 1e-8)]
+    explicit = [
+        flow.value(theta) for theta in by_scipy(flow, problem.initial.draw(width, 0).T, problem.times[: last + 1], 1e-8)
+    ]
     assert result.status == "ok"
     assert np.abs(result.value[: last + 1] - explicit).max() < 1e-3
     assert result.stages <= (4000 if width == 1024 else 8000)
@@ -139,7 +143,9 @@ def test_sobol_points_fill_every_stratum_once():
 def test_the_sliced_distance_on_a_line_is_scipys():
     rng = np.random.default_rng(0)
     first, second = rng.normal(size=(4096, 1)), rng.exponential(size=(512, 1))
-    assert SlicedWasserstein(first)(second) == pytest.approx(wasserstein_distance(first[:, 0], second[:, 0]) / first.std())
+    assert SlicedWasserstein(first)(second) == pytest.approx(
+        wasserstein_distance(first[:, 0], second[:, 0]) / first.std()
+    )
 
 
 @pytest.fixture(scope="module")

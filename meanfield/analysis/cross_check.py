@@ -121,7 +121,7 @@ def _measure_floor(problem: Problem, distance: dict[float, SlicedWasserstein], c
         return {"distance": np.array(distance[stepper.time](theta, weights))}
 
     found = track("cross-check, error of the measure", problem, start, context, measure=measure).record.get(
-        "distance", []
+        "distance", np.empty(0)
     )
     return np.pad(found, (0, len(problem.times) - len(found)))
 

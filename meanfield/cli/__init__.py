@@ -33,7 +33,9 @@ def main() -> None:
         )
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except Exception:
+    except Exception as error:
+        if type(error).__module__ == "mpi4py.MPI":
+            time.sleep(2)  # most likely another rank is aborting, and has the real message
         _abort(INTERNAL_ERROR, f"{traceback.format_exc()}internal error on rank {launched_rank()}. Please report it.")
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from meanfield.cli.validate import validate
 from meanfield.errors import InputError
 from meanfield.interrupt import Interrupt
 from meanfield.version import __version__
@@ -84,13 +85,19 @@ def solve(
     _job(problem, out, method, settings, overwrite, resume, checkpoint_every, wall_time, with_report=False)
 
 
+app.command()(validate)
+
+
 @app.command()
 def inspect(problem: ProblemFile, settings: Settings = None) -> None:
     """Show the chain's classes, μ, V*, and the size of a run."""
     from meanfield.cli.inspect import inspect
     from meanfield.model.problem import Problem
 
-    inspect(Problem.from_file(problem, settings or ()))
+    read = Problem.from_file(problem, settings or ())
+    inspect(read)
+    for note in read.process.notes:
+        print(f"note: {note}")
 
 
 @app.command()

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from meanfield.analysis.cross_check import with_cross_check
 from meanfield.cli.progress import showing_progress
+from meanfield.errors import InputError
 from meanfield.model.problem import Problem
 from meanfield.results.result import Result
 from meanfield.solvers.job import Output, run_job
@@ -16,13 +18,10 @@ def execute(read: Callable[[], Problem], method: str | None, output: Output, wit
     """Solve, and with a report also cross-check. Prints the outcome, and returns the exit code."""
     team = Team.world()
     problem = team.each(read)
-    sequel = None
-    if with_report:
-        from meanfield.analysis.cross_check import with_cross_check as sequel
     with showing_progress() as display:
         for note in problem.process.notes:
             display.say(f"note: {note}")
-        result = run_job(problem, method, team, display, output, sequel)
+        result = run_job(problem, method, team, display, output, with_cross_check if with_report else None)
     print(result)
     for failure in result.cross_check.failures if result.cross_check else []:
         print(f"{'':<15} {failure}")
@@ -35,7 +34,6 @@ def execute(read: Callable[[], Problem], method: str | None, output: Output, wit
 
 
 def draw_report(result: Result, folder: Path) -> Path:
-    from meanfield.errors import InputError
     from meanfield.plots.report import write_report
 
     try:

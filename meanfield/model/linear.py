@@ -45,6 +45,16 @@ def solve(Q: sparse.sparray, b: Array, transposed: bool = False) -> Array:
     raise IllConditioned
 
 
+def inverse(Q: sparse.sparray) -> Callable[[Array], Array]:
+    """b ↦ (I − Q)⁻¹ b for many b, each of shape (S,) or (S, n)."""
+    A = sparse.csr_array(sparse.eye_array(Q.shape[0]) - Q)
+    if _lu_work(A) <= 100 * _CHEAP_LU:
+        factors = _factorised(A)
+        return lambda b: factors(b, False)
+    krylov = _krylov(A)
+    return lambda b: np.apply_along_axis(lambda column: _refined(A, column, 0 * column, krylov, np.inf, False)[0], 0, b)
+
+
 def _refined(
     A: sparse.csr_array, b: Array, x: Array, inverse: _Inverse, progress: float, transposed: bool
 ) -> tuple[Array, float]:

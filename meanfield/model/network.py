@@ -1,12 +1,16 @@
 """The network V(s) = α ∫ a σ(s; w) ν(da, dw), and the gradient of σ that moves its neurons."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from meanfield.arrays import Array
 from meanfield.errors import InputError
-from meanfield.model.activations import PROFILES, Activation, Profile
+from meanfield.model import neurons
+from meanfield.model.activations import LINEAR, NAMES, Activation
+
+_NOWHERE = np.empty((1, 0, 0))
 
 
 @dataclass(frozen=True)
@@ -19,9 +23,9 @@ class Network:
     width: float | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.activation, Activation) and self.activation not in PROFILES:
+        if not isinstance(self.activation, Activation) and self.activation not in NAMES:
             raise InputError(
-                f"network.activation is {self.activation!r}. Choose from {', '.join(PROFILES)}, "
+                f"network.activation is {self.activation!r}. Choose from {', '.join(NAMES)}, "
                 "or from Python pass mf.Activation(function, derivative)."
             )
         if not 0 < self.alpha < np.inf:
@@ -46,65 +50,74 @@ class Network:
 
     def features(self, inputs: Array) -> "Features":
         """σ on the states `inputs`, of shape (S, k)."""
-        profile = self.activation if isinstance(self.activation, Activation) else PROFILES[self.activation]
-        if self.width is not None:
-            return _RadialFeatures(profile, inputs, self.width)
-        return Features(profile, np.column_stack([inputs, np.ones(len(inputs))]) if self.bias else inputs)
+        with_bias = np.column_stack([inputs, np.ones(len(inputs))]) if self.bias else inputs
+        return Features(self.activation, with_bias, self.width)
 
 
 class Features:
-    """σ(s; w) = f(z), z = w·s, on S states. Inner weights are columns: `w` has shape (D, n)."""
+    """σ(s; w) = f(z) on S states. Neurons are columns: `theta` is (d, n), and `w` is its last D = d − 1 rows."""
 
-    def __init__(self, profile: Profile, inputs: Array) -> None:
-        self.profile = profile
-        self.inputs = np.ascontiguousarray(inputs, dtype=np.float64)
+    def __init__(self, activation: str | Activation, inputs: Array, width: float | None) -> None:
+        self.inputs, self.width = _packed(inputs), width
+        self._own = activation if isinstance(activation, Activation) else None
+        self._form = (
+            NAMES.index(activation) if isinstance(activation, str) else neurons.TABULATED,
+            float(width or 0),
+            self.inputs,
+        )
 
-    def evaluate(self, w: Array, out: Array | None = None) -> Array:
+    def evaluate(self, w: Array) -> Array:
         """f(z) and f′(z), stacked in an array of shape (2, S, n)."""
-        out = np.empty((2, len(self.inputs), w.shape[1])) if out is None else out
-        self._preactivation(w, out[0])
-        self.profile(out[0].reshape(-1), out[1].reshape(-1))
+        return self._table(w)[..., : w.shape[1]]
+
+    def output(self, theta: Array, weights: Array, direction: Array = _NOWHERE[0]) -> Array:
+        """Σ_i weights_i a_i σ(s; w_i), of shape (S,), or its derivative as the neurons move along `direction`."""
+        theta, weights, direction, out = (
+            _packed(theta),
+            _packed(weights),
+            _packed(direction),
+            np.zeros(len(self.inputs)),
+        )
+        for table, start, stop in self._runs(theta):
+            neurons.add_outputs(*self._form, table, theta, start, stop, weights, direction, out)
         return out
 
-    def gradient(self, c: Array, w: Array, slope: Array) -> Array:
-        """Σ_s c_s ∇σ(s; w), of shape (D, n), from the `slope` that `evaluate` gave."""
-        return (c * self.inputs.T) @ slope
+    def velocity(self, theta: Array, c: Array) -> Array:
+        """∇_θ (a Σ_s c_s σ(s; w)), of shape (d, n)."""
+        theta, c, out = _packed(theta), _packed(c), np.empty(theta.shape)
+        for table, start, stop in self._runs(theta):
+            neurons.write_velocities(*self._form, table, theta, start, stop, c, out)
+        return out
 
-    def along(self, w: Array, direction: Array) -> Array:
-        """direction·∇z for each state and neuron, of shape (S, n)."""
-        return self.inputs @ direction
-
-    def gradient_gram(self, w: Array, slope: Array) -> Array:
-        """Σ_i slope_si slope_ti ∇z(s; w_i)·∇z(t; w_i), of shape (S, S)."""
-        return (slope @ slope.T) * (self.inputs @ self.inputs.T)
-
-    def _preactivation(self, w: Array, out: Array) -> None:
-        np.dot(self.inputs, w, out=out)
-
-
-class _RadialFeatures(Features):
-    """z = −|s − w|² / (2 width²), expanded into a matrix product about the states' centre to keep its digits."""
-
-    def __init__(self, profile: Profile, inputs: Array, width: float) -> None:
-        self.centre, self.width = inputs.mean(axis=0)[:, None], width
-        super().__init__(profile, (inputs - self.centre.T) / width)
-        self.lifted = np.column_stack([self.inputs, -0.5 * (self.inputs**2).sum(axis=1), np.full(len(inputs), -0.5)])
-
-    def gradient(self, c: Array, w: Array, slope: Array) -> Array:
-        return (super().gradient(c, w, slope) - self._scaled(w) * (c @ slope)) / self.width
-
-    def along(self, w: Array, direction: Array) -> Array:
-        return (self.inputs @ direction - (self._scaled(w) * direction).sum(axis=0)) / self.width
+    def partials(self, w: Array, slope: Array) -> Iterator[Array]:
+        """∂σ/∂w_j (S, n) for each j, from the `slope` that `evaluate` gave."""
+        for s, x in zip(self.inputs.T, w, strict=True):
+            yield slope * (s[:, None] if self.width is None else (s[:, None] - x) / self.width**2)
 
     def gradient_gram(self, w: Array, slope: Array) -> Array:
-        parts = (slope * (s[:, None] - x) for s, x in zip(self.inputs.T, self._scaled(w), strict=True))
-        return np.sum([part @ part.T for part in parts], axis=0) / self.width**2
+        """Σ_j of each partial times its transpose, of shape (S, S)."""
+        if self.width is None:
+            return (slope @ slope.T) * (self.inputs @ self.inputs.T)
+        return np.sum([part @ part.T for part in self.partials(w, slope)], axis=0)
 
-    def _scaled(self, w: Array) -> Array:
-        return (w - self.centre) / self.width
+    def _table(self, w: Array) -> Array:
+        if self._own is None:
+            return neurons.tabulate(*self._form, _packed(w))
+        table = neurons.tabulate(LINEAR, *self._form[1:], _packed(w))
+        table[0, :, w.shape[1] :] = table[0, :, :1]  # the padding must be where the user's function is finite
+        table[1] = self._own.derivative(table[0])
+        table[0] = self._own.function(table[0])
+        return table
 
-    def _preactivation(self, w: Array, out: Array) -> None:
-        lifted = np.ones((len(w) + 2, w.shape[1]))
-        lifted[:-2] = scaled = self._scaled(w)
-        np.einsum("dn,dn->n", scaled, scaled, out=lifted[-1])
-        np.dot(self.lifted, lifted, out=out)
+    def _runs(self, theta: Array) -> Iterable[tuple[Array, int, int]]:
+        """A built-in activation takes all neurons in one run. A user's is tabulated a few at a time."""
+        count, step = theta.shape[1], max(neurons.PACK, (1 << 16) // len(self.inputs))
+        if self._own is None:
+            return [(_NOWHERE, 0, count)]
+        return ((self._table(theta[1:, k : k + step]), k, min(k + step, count)) for k in range(0, count, step))
+
+
+def _packed(array: Array) -> Array:
+    """One array type for the compiled loops, so that each is compiled once."""
+    packed = np.ascontiguousarray(array, dtype=np.float64)
+    return packed if packed.flags.writeable else packed.copy()

@@ -83,7 +83,7 @@ class Problem:
     budget: float = 600.0
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "times", _checked_times(self.times))
+        object.__setattr__(self, "times", checked_times(self.times))
         if not 1e-12 <= self.tolerance < 1:
             raise InputError(f"solve.tolerance is {self.tolerance}. Give a number from 1e-12 to below 1, such as 1e-3.")
         if not self.budget > 0:
@@ -138,7 +138,7 @@ class Problem:
         return float(size) if size > round_off or self.process.true_value.any() else 1.0
 
 
-def _checked_times(given: Array) -> Array:
+def checked_times(given: Array) -> Array:
     times = finite_array(given, "solve.times")
     if times.ndim != 1 or not 1 <= times.size <= MAX_TIMES:
         raise InputError(f"solve.times has {times.size} entries. Give a list of 1 to {MAX_TIMES:,} times.")

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from meanfield.arrays import Array
 from meanfield.errors import InputError
+from meanfield.model.linear import inverse
 from meanfield.model.process import TERMINATED, Process
 
 _DENSE_STATES = 128  # up to here, a dense product costs less than the overhead of a sparse one
@@ -47,10 +48,8 @@ class TD:
         weigh, residual = sparse.diags_array(process.mu), _one_minus(process.gamma, process)
         if self.lambda_ == 0:
             return _linear_drive(process.mu * process.r, weigh @ residual)
-        from scipy.sparse.linalg import splu
-
-        trace = splu(_one_minus(self.lambda_ * process.gamma, process).tocsc())
-        return Drive(process.mu * trace.solve(process.r), lambda value: weigh @ trace.solve(residual @ value))
+        trace = inverse(self.lambda_ * process.gamma * process.P)
+        return Drive(process.mu * trace(process.r), lambda value: weigh @ trace(residual @ value))
 
     def sampled_drive(self, process: Process, value: Array, batch: int, rng: np.random.Generator) -> Array:
         # Going on with probability λγ after each move sums the δ along a path with weights (λγ)^k.

@@ -15,7 +15,7 @@ from meanfield.results.frames import Frames
 from meanfield.results.result import Result
 from meanfield.solvers.cloud import FlowStepper
 from meanfield.solvers.particles import cloud_bytes
-from meanfield.solvers.resources import PAIRS_PER_SECOND, SECONDS_PER_STAGE, gigabytes, memory_limit
+from meanfield.solvers.resources import gigabytes, memory_limit, stage_seconds
 from meanfield.solvers.sobol import sobol_cloud
 from meanfield.solvers.team import Team
 from meanfield.solvers.track import Track, default_film_times, track
@@ -63,7 +63,7 @@ class Characteristics:
             fine = self._track(_FIRST_POINTS // 2, _MOST_SCRAMBLES)
             self._step_error = np.full(len(problem.times), np.inf)
             self._step_error[: len(fine.value)] = fine.distance(coarse)
-            if (fine.distance(coarse) < problem.tolerance / 10).all() or fine.diverged_at is not None:
+            if (fine.distance(coarse) < problem.tolerance / 10).all() or len(fine.value) < len(problem.times):
                 self._accuracy *= 5
                 break
             coarse = fine
@@ -71,7 +71,9 @@ class Characteristics:
 
     def refine(self, target: float | Array, budget: float) -> None:
         """Add points until the uncertainty is at most `target`, while `work` stays within `budget`."""
-        while self.level.diverged_at is None and not self.level.tracks[0].fault and (excess := self._excess(target)) > 1:
+        while (
+            self.level.diverged_at is None and not self.level.tracks[0].fault and (excess := self._excess(target)) > 1
+        ):
             level, count = self.level, len(self.level.tracks)
             # Near the target, more scrambles of the same size waste none of the work done.
             if (wanted := math.ceil(1.1 * count * excess**2)) <= _MOST_SCRAMBLES:
@@ -95,7 +97,11 @@ class Characteristics:
         if len(self.level.value) < len(self.problem.times):
             return 4.0  # only some scrambles diverged
         room = np.maximum(target - self._step_error, np.divide(target, 2))
-        return float(((self.level.uncertainty - self._step_error) / room).max()) if np.isfinite(self._step_error).all() else 0.0
+        return (
+            float(((self.level.uncertainty - self._step_error) / room).max())
+            if np.isfinite(self._step_error).all()
+            else 0.0
+        )
 
     def _obstacle(self, points: int, scrambles: int, budget: float) -> str:
         if cloud_bytes(neuron_count(self.problem, points), self.problem.dimension) > self._memory:
@@ -106,11 +112,7 @@ class Characteristics:
         return ""
 
     def _seconds(self, points: int, stages: int) -> float:
-        problem = self.problem
-        pairs = neuron_count(problem, points) * (
-            problem.process.size * (1 + problem.dimension / 30) + 2 * problem.dimension
-        )
-        return stages * (pairs / PAIRS_PER_SECOND + SECONDS_PER_STAGE)
+        return stages * stage_seconds(self.problem, neuron_count(self.problem, points))
 
     def _track(self, points: int, scramble: int) -> Track:
         problem, team, accuracy = self.problem, self.context.team, self._accuracy
@@ -130,14 +132,20 @@ class Characteristics:
         return run
 
     def _solve(self, points: int, scrambles: int, done: list[Track], least_spread: Array) -> Level:
-        tracks = done + [self._track(points, scramble) for scramble in range(len(done), scrambles)]
+        tracks = list(done)
+        # After a fault, a second scramble is enough to say how good the times before it are.
+        while len(tracks) < (2 if tracks and tracks[0].fault else scrambles):
+            tracks.append(self._track(points, len(tracks)))
+        scrambles = len(tracks)
         count = min(len(run.value) for run in tracks)
         values = np.array([run.value[:count] for run in tracks]) if count else np.empty((scrambles, 0, 1))
         moments = np.array([run.second_moment[:count] for run in tracks]) if count else values
         scale = min(run.scale for run in tracks)
         spread = np.pad(values.std(axis=0, ddof=1).max(axis=1) / scale, (0, len(least_spread) - count))
         error = _STANDARD_ERRORS * np.maximum(spread, least_spread) / math.sqrt(scrambles) + self._step_error
-        return Level(points, tracks, values.mean(axis=0), moments.mean(axis=0), scale, error[:count], spread, least_spread)
+        return Level(
+            points, tracks, values.mean(axis=0), moments.mean(axis=0), scale, error[:count], spread, least_spread
+        )
 
 
 def neuron_count(problem: Problem, points: int) -> int:

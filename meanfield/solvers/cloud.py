@@ -9,12 +9,14 @@ from meanfield.model.problem import Problem
 from meanfield.results.shards import Shards
 from meanfield.solvers.flow import Flow
 from meanfield.solvers.march import DIVERGENCE, Breakdown, next_time, step_factor
+from meanfield.solvers.resources import stage_seconds
 from meanfield.solvers.schemes import DormandPrince, RosenbrockW, Step
 from meanfield.solvers.team import Team
 from meanfield.solvers.watcher import Record, Snapshot
 
 MAX_IMPLICIT_STATES = 3000  # the implicit step factors an S × S matrix
 _POSITION_SLACK = 10.0  # errors of single neurons mostly cancel in V, so they may be this much larger
+_STAGES_ALWAYS_ALLOWED = 10_000
 _REVIEW_EVERY = 32  # steps between choices of the scheme
 
 
@@ -77,6 +79,7 @@ class FlowStepper(CloudStepper):
     It is explicit, and turns linearly implicit once the coupling through V is all that limits the step.
     """
 
+    velocity: Array
     _saved = (*CloudStepper._saved, "dt", "implicit", "tries", "mean_dt")
 
     def __init__(
@@ -88,15 +91,18 @@ class FlowStepper(CloudStepper):
         self.implicit, self.tries, self.mean_dt = False, 0, 0.0
         self.rate = self.flow.stiffness(self.theta, 4)
         self.dt = 0.5 / max(self.rate, 1e-12)
+        # A wide cloud may take as long as it needs. The budget stops one that needs ever more steps.
+        neurons = int(self.flow.team.sum(len(cloud.weights)))
+        self.most_stages = max(_STAGES_ALWAYS_ALLOWED, problem.budget / 4 / stage_seconds(problem, neurons))
 
     def advance(self, until: float) -> None:
         scheme = RosenbrockW() if self.implicit else DormandPrince()
         end = next_time(self.time, until, self.dt)
         dt = end - self.time
         with np.errstate(all="ignore"):  # a step that overflows is rejected
-            step = scheme(self.flow, self.theta, self.velocity, dt)
+            step = scheme(self.flow, self.theta, self.velocity, self.value, dt)
             error = self._error(step)
-        self.stages += scheme.stages
+        self.stages += step.stages
         factor = step_factor(error, scheme.error_order)
         # A step cut short by a stop says little about how long the next may be.
         self.dt = max(self.dt, dt * factor) if end == until and factor > 1 else dt * factor
@@ -104,6 +110,8 @@ class FlowStepper(CloudStepper):
             self.time, self.theta, self.velocity, self.value = end, step.theta, step.velocity, step.value
             self.mean_dt += dt / _REVIEW_EVERY
             self._guard()
+        if self.stages > self.most_stages:
+            raise Breakdown("over budget")
         self.tries += 1
         if self.tries % _REVIEW_EVERY == 0 and self.allow_implicit:
             self._choose_scheme()

@@ -88,7 +88,8 @@ def run_job(
     output: Output | None,
     sequel: Sequel | None = None,
 ) -> Result:
-    if method is None and (method := default_method(problem)) != "fem":
+    chosen, method = method, method or default_method(problem)
+    if not chosen and method != "fem":
         display.say(f"Θ has {problem.dimension} dimensions, too many for a mesh: solving by {method}.")
     module = solver(method)
     # The products here are too small for threads, and ranks would oversubscribe the cores.

@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 from meanfield.arrays import Array
 from meanfield.errors import InputError
 from meanfield.model.parametric import ParametricModel
-from meanfield.model.problem import _checked_times
+from meanfield.model.problem import checked_times
 from meanfield.model.process import Process
 from meanfield.model.rules import TD, Rule
 from meanfield.results.result import Status
@@ -47,7 +47,7 @@ def parametric_td(
     tolerance: float = 1e-6,
 ) -> Trajectory:
     """Train `model` by `rule` (TD(0) unless given), tightening the steps until two runs agree to `tolerance`."""
-    saved = _checked_times(np.asarray(times))
+    saved = checked_times(np.asarray(times))
     if model.size != process.size:
         raise InputError(f"The model gives {model.size} values for {process.size} states. Give one for each state.")
     if not 0 < alpha < np.inf:

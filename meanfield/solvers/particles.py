@@ -52,6 +52,7 @@ def solve(problem: Problem, context: Context) -> Result:
     cloud = random_cloud(problem, settings.width, settings.seed, settings.doubled, context.team)
     film = default_film_times(problem)
     diverged_advice = DIVERGENCE_ADVICE
+    too_sensitive = "This network is too sensitive to follow that closely: loosen solve.tolerance or end earlier."
     if settings.step is None:
         run, estimates, stages = _follow_flow(problem, cloud, film, context)
     else:
@@ -73,9 +74,7 @@ def solve(problem: Problem, context: Context) -> Result:
         run.value,
         run.second_moment,
         estimates,
-        "This network is too sensitive to follow that closely: loosen solve.tolerance or end earlier."
-        if run.diverged_at is None
-        else diverged_advice,
+        diverged_advice if run.diverged_at is not None else "" if run.fault else too_sensitive,
         run.diverged_at,
         run.fault,
         dofs=settings.width * problem.dimension,
@@ -106,7 +105,7 @@ def _follow_flow(problem: Problem, cloud: Cloud, film: Array, context: Context) 
         before, last = last, run(level)
         stages += last.stages
         estimates = last.distance(before) + problem.tolerance / 10 / 8**level
-        if (estimates <= problem.tolerance).all() or last.diverged_at is not None:
+        if (estimates <= problem.tolerance).all() or len(last.value) < len(problem.times):
             break
     return last, estimates, stages
 

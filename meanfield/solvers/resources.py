@@ -7,16 +7,23 @@ from pathlib import Path
 import psutil
 
 from meanfield.errors import InputError
+from meanfield.model.problem import Problem
 from meanfield.solvers.team import Team
 
 # Work is counted, not timed, so that a solve makes the same choices on every machine. These rates turn counts
 # into the nominal seconds of `solve.budget`.
-PAIRS_PER_SECOND = 250e6
+PAIRS_PER_SECOND = 600e6
 UNKNOWNS_PER_SECOND = 300e6
 SECONDS_PER_STAGE = 1e-4
 
 _USABLE = 0.85
 _RANK_BYTES = 300e6  # the interpreter and its libraries
+
+
+def stage_seconds(problem: Problem, neurons: int) -> float:
+    """Nominal seconds for one evaluation of a cloud's velocity."""
+    per_neuron = problem.process.size * (1 + problem.dimension / 15) + 4 * problem.dimension
+    return neurons * per_neuron / PAIRS_PER_SECOND + SECONDS_PER_STAGE
 
 
 def memory_limit(team: Team) -> float:

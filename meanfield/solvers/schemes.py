@@ -1,11 +1,14 @@
 """One step of the particle equations, with an embedded solution of lower order for the error."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from meanfield.arrays import Array
 from meanfield.solvers.flow import Flow
+
+_MOST_CURVED = 8  # parameters; with more, only the coupling is implicit
 
 
 @dataclass(frozen=True)
@@ -14,12 +17,13 @@ class Step:
     velocity: Array
     value: Array
     error: Array  # (d, n): the difference to the embedded solution
+    stages: int
 
 
 class DormandPrince:
     """The explicit Runge–Kutta pair 5(4) of Dormand and Prince."""
 
-    stages, error_order = 6, 5
+    error_order = 5
     _ROWS = (
         (1 / 5,),
         (3 / 40, 9 / 40),
@@ -30,23 +34,24 @@ class DormandPrince:
     )
     _ERROR = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40)
 
-    def __call__(self, flow: Flow, theta: Array, velocity: Array, dt: float) -> Step:
+    def __call__(self, flow: Flow, theta: Array, velocity: Array, value: Array, dt: float) -> Step:
         slopes = np.empty((7, *theta.shape))
         slopes[0] = velocity
         for k, row in enumerate(self._ROWS, 1):
             stage = _combine(dt * np.array(row), slopes)
             stage += theta
             slopes[k], value = flow(stage)
-        return Step(stage, slopes[-1].copy(), value, _combine(dt * np.array(self._ERROR), slopes))
+        return Step(stage, slopes[-1].copy(), value, _combine(dt * np.array(self._ERROR), slopes), 6)
 
 
 class RosenbrockW:
     """The linearly implicit pair 3(2) ROS34PW2 of Rang and Angermann, which keeps its order with any Jacobian.
 
-    Ours is only the coupling through V: θ → V → c → v. It has rank at most S, so a stage solves with I + γ dt K M.
+    Ours has two parts. The coupling θ → V → c → v has rank at most S and the tangent kernel at its core, so it costs
+    one S × S solve. Each neuron's own contraction onto its filament costs a d × d solve.
     """
 
-    stages, error_order = 4, 3
+    error_order = 3
     _DIAGONAL = 0.435866521508459
     _ROWS = ((), (0.871733043016918,), (0.8445706001536942, -0.11299064236484185), (0.0, 0.0, 1.0))
     _COUPLINGS = (
@@ -58,21 +63,39 @@ class RosenbrockW:
     _WEIGHTS = (0.24212380706095346, -1.2232505839045147, 1.545260255335102, 0.435866521508459)
     _EMBEDDED = (0.3781090314536937, -0.09604229221242318, 0.5, 0.2179332607542295)
 
-    def __call__(self, flow: Flow, theta: Array, velocity: Array, dt: float) -> Step:
-        from scipy.linalg import lu_factor, lu_solve
-
-        identity = np.eye(flow.states)
-        response = dt * flow.kernel(theta) @ flow.drive.coupling(identity)
-        factors = lu_factor(identity + self._DIAGONAL * response, check_finite=False)
-        slopes, changes = np.empty((4, *theta.shape)), np.empty((4, flow.states))  # changes: what slopes do to V
+    def __call__(self, flow: Flow, theta: Array, velocity: Array, value: Array, dt: float) -> Step:
+        solve, probes = _resolvent(flow, theta, velocity, value, self._DIAGONAL * dt)
+        slopes = np.empty((4, *theta.shape))
         for k, (row, couplings) in enumerate(zip(self._ROWS, self._COUPLINGS, strict=True)):
             explicit = flow(theta + _combine(dt * np.array(row), slopes))[0] if k else velocity
-            earlier = np.array(couplings) @ changes[:k]
-            changes[k] = lu_solve(factors, flow.tangent(theta, explicit) - response @ earlier, check_finite=False)
-            feedback = flow.drive.coupling(dt * (earlier + self._DIAGONAL * changes[k]))
-            slopes[k] = explicit - flow.velocity(theta, feedback)
+            earlier = _combine(np.array(couplings) / self._DIAGONAL, slopes)
+            slopes[k] = solve(explicit + earlier) - earlier
         end = theta + _combine(dt * np.array(self._WEIGHTS), slopes)
-        return Step(end, *flow(end), _combine(dt * np.subtract(self._WEIGHTS, self._EMBEDDED), slopes))
+        return Step(end, *flow(end), _combine(dt * np.subtract(self._WEIGHTS, self._EMBEDDED), slopes), 4 + probes)
+
+
+def _resolvent(
+    flow: Flow, theta: Array, velocity: Array, value: Array, dt: float
+) -> tuple[Callable[[Array], Array], int]:
+    """A solver for (I − dt J) x = r by Woodbury's identity, and the evaluations of the velocity that it took."""
+    from scipy.linalg import lu_factor, lu_solve
+
+    own = None
+    if len(theta) <= _MOST_CURVED:
+        curvature, axes = np.linalg.eigh(flow.curvature(theta, velocity, value))
+        # Directions that expand stay explicit, where the inverse would have a pole.
+        own = (axes / (1 - dt * curvature.clip(max=0))[:, None]) @ axes.swapaxes(1, 2)
+    identity = np.eye(flow.states)
+    factors = lu_factor(identity + dt * flow.kernel(theta, own) @ flow.drive.coupling(identity), check_finite=False)
+
+    def damped(columns: Array) -> Array:
+        return columns if own is None else np.einsum("njk,kn->jn", own, columns)
+
+    def solve(right: Array) -> Array:
+        change = lu_solve(factors, flow.tangent(theta, damped(right)), check_finite=False)
+        return damped(right - flow.velocity(theta, flow.drive.coupling(dt * change)))
+
+    return solve, 0 if own is None else len(theta) - 1
 
 
 def _combine(weights: Array, slopes: Array) -> Array:

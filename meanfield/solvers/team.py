@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -82,6 +83,8 @@ class Team:
         from mpi4py import MPI
 
         def abort(*exception: Any) -> None:
+            if isinstance(exception[1], MPI.Exception):
+                time.sleep(2)  # most likely another rank is aborting, and has the real message
             sys.__excepthook__(*exception)
             sys.stderr.flush()
             MPI.COMM_WORLD.Abort(4 if isinstance(exception[1], Stopped) else 70)

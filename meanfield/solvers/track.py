@@ -46,8 +46,12 @@ class Track:
 
     @property
     def fault(self) -> str:
-        stalled = f"The time step shrank to nothing at t = {self.record['reached']:.4g}: the velocity is not finite."
-        return stalled if self.record["ended"] == "stalled" else ""
+        at = f"at t = {self.record['reached']:.4g}"
+        return {
+            "stalled": f"The time step shrank to nothing {at}: the velocity is not finite.",
+            "over budget": f"The work passed the budget {at}: raise solve.budget, or end earlier. Neurons that stick "
+            "on a kink keep steps short; the particle method with particles.step passes over kinks.",
+        }.get(str(self.record["ended"]), "")
 
     @property
     def film(self) -> Film:

@@ -3,19 +3,24 @@
 Both use one table: σ at the nodes of a continuous interpolant, on as few states as span the rest.
 """
 
+from collections.abc import Callable
+from functools import cache
+from typing import Literal
+
 import numpy as np
 from numba import njit
 
 from meanfield.arrays import Array
 from meanfield.model.problem import Problem
-from meanfield.results.basis import SIMPLICES, lagrange, lagrange_table
+from meanfield.results.basis import BOXES, SIMPLICES, lagrange, lagrange_table
 from meanfield.results.grid import Grid, determinants, jacobians
 from meanfield.results.shards import pieces
+from meanfield.simd import Lanes, inlined, load, peek, store, total, where_greater, zeros
 from meanfield.solvers.fem.kernel import Velocity
-from meanfield.solvers.fem.simd import peek
 from meanfield.solvers.fem.space import Space
 from meanfield.solvers.fem.tables import facets
 
+_PACK = 4
 _SIMPLEX_MARGIN = 1.25  # simplices need shorter steps than the time to cross them suggests
 
 
@@ -37,83 +42,125 @@ class Coupling:
             x = nodes[piece].T
             self.table[:, piece] = features.evaluate(x)[0] if grid.is_product else x[0] * features.evaluate(x[1:])[0]
 
-        rule, volume = facets(grid.cell, grid.degree), space.basis.points
-        points = np.vstack([volume, rule.points])
+        # Points are handled in packs: the volume's, then the facets', each padded with weightless copies.
+        rule, in_cell = facets(grid.cell, grid.degree), space.basis.points
+        volume, surface = _padded(in_cell, "edge"), _padded(rule.points, "edge")
+        points = np.vstack([volume, surface])
         table = lagrange_table(grid.cell, degree, points)
-        self._to_nodes = table[0, : len(volume)].copy()
-        self._sample = np.hstack([self._to_nodes.T, table[1:].transpose(2, 1, 0).reshape(table.shape[2], -1)])
+        self._sample = np.vstack([table[0, : len(volume)], *table[1:]]).T.copy()
+        self._to_nodes = table[0, : len(in_cell)].copy()
         corners = jacobians(grid.cell, partition.vertices, lagrange(grid.cell, 1).points)
         affine = (np.ptp(corners, axis=1) <= 1e-12 * np.abs(corners).max(axis=1).max(axis=1, keepdims=True)).all()
-        jacobian = corners[:, :1] if affine else jacobians(grid.cell, partition.vertices, points)
-        self._metric = np.linalg.inv(jacobian.swapaxes(2, 3) @ jacobian)
-        self._volume = np.abs(determinants(jacobian))
-        self._normals = rule.normals
+        jacobian = (
+            np.repeat(corners[:, :1], _PACK, axis=1) if affine else jacobians(grid.cell, partition.vertices, points)
+        )
+        self._geometry = (
+            np.linalg.inv(jacobian.swapaxes(2, 3) @ jacobian).transpose(0, 2, 3, 1).copy(),
+            np.abs(determinants(jacobian)),
+            _padded(space.basis.weights, "constant"),
+            _padded(rule.normals, "constant").T.copy(),
+        )
         cells, size = partition.local, points.shape[1]
+        self._fill = _velocity_kernel(size, grid.cell in SIMPLICES)
         self.velocity = Velocity(
-            np.empty((cells, len(volume))), np.empty((cells, len(volume), size)), np.empty((cells, len(rule.points)))
+            *(np.empty((cells, *shape)) for shape in ([len(volume)], [size, len(volume)], [len(surface)]))
         )
         self.speeds = np.empty((cells, 3))  # the largest |g|, cells crossed in unit time at |a| = 1, and |∇g|²
 
     def value(self, moments: Array) -> Array:
         """V (S,) from ∫ a ρ da (owned cells, basis). Collective."""
         space = self.space
-        at_nodes = ((moments @ space.basis.at_points.T) * space.measure[: space.owned]) @ self._to_nodes
-        load = np.bincount(self.numbers[: space.owned].ravel(), at_nodes.ravel(), self.table.shape[1])
-        value = self.alpha * space.team.sum(self.table @ load)
+        at_points = moments if space.grid.cell in BOXES else moments @ space.basis.at_points.T
+        at_nodes = (at_points * space.measure[: space.owned]) @ self._to_nodes
+        nodal = _add_up(at_nodes, self.numbers, self.table.shape[1])
+        value = self.alpha * space.team.sum(self.table @ nodal)
         return value if self.spread is None else self.spread @ value
 
     def drive(self, drive: Array) -> None:
         """Set `velocity` and `speeds` for a drive (S,) that is given at α = 1."""
         g = ((drive if self.spread is None else drive @ self.spread) / self.alpha) @ self.table
-        geometry = (self._metric, self._volume, self.space.basis.weights, self._normals)
-        simplex = self.space.grid.cell in SIMPLICES
-        _fill_velocity(g, self.numbers, self._sample, *geometry, simplex, self.velocity, self.speeds)
+        self._fill(g, self.numbers, self._sample, *self._geometry, self.velocity, self.speeds)
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
-def _fill_velocity(
-    g: Array,
-    numbers: Array,
-    sample: Array,
-    metric: Array,
-    volume: Array,
-    weights: Array,
-    normals: Array,
-    simplex: bool,
-    velocity: Velocity,
-    speeds: Array,
-) -> None:
-    along_a, along_w, normal = velocity
-    points, size, varies = len(weights), metric.shape[2], metric.shape[1] > 1
-    batch = 64
-    nodal, sampled = np.zeros((batch, numbers.shape[1])), np.empty((batch, sample.shape[1]))
-    for start in range(0, len(numbers), batch):
-        count = min(batch, len(numbers) - start)
-        for k in range(count):
-            for j in range(numbers.shape[1]):
-                nodal[k, j] = peek(g, peek(numbers, (start + k) * numbers.shape[1] + j))
-        np.dot(nodal[:count], sample, sampled[:count])
-        for k in range(count):
-            cell, origin, fastest_a, fastest_w, squares = start + k, k * sample.shape[1], 0.0, 0.0, 0.0
-            for p in range(points + len(normals)):
-                at = cell * metric.shape[1] + (p if varies else 0)
-                scale, outward, crossing, diagonal = peek(volume, at), 0.0, 0.0, 0.0
-                for d in range(size):
-                    speed = 0.0
-                    for e in range(size):
-                        speed += peek(metric, (at * size + d) * size + e) * peek(
-                            sampled, origin + points + p * size + e
-                        )
-                    crossing, diagonal = crossing + abs(speed), diagonal + speed
-                    squares += speed * peek(sampled, origin + points + p * size + d)
-                    if p < points:
-                        along_w[cell, p, d] = scale * peek(weights, p) * speed
+def _padded(rows: Array, mode: Literal["edge", "constant"]) -> Array:
+    return np.pad(rows, [(0, -len(rows) % _PACK), *[(0, 0)] * (rows.ndim - 1)], mode)
+
+
+@njit(cache=True)
+def _add_up(values: Array, numbers: Array, count: int) -> Array:
+    sums = np.zeros(count)
+    for k in range(values.size):
+        sums[np.uintp(peek(numbers, k))] += peek(values, k)
+    return sums
+
+
+@inlined
+def _larger(first: Lanes, second: Lanes) -> Lanes:
+    return where_greater(first, second, first, second)
+
+
+@inlined
+def _size(pack: Lanes) -> Lanes:
+    return _larger(pack, 0.0 - pack)
+
+
+@cache
+def _velocity_kernel(size: int, simplex: bool) -> Callable[..., None]:
+    @njit(cache=True, error_model="numpy")
+    def fill(
+        g: Array,
+        numbers: Array,
+        sample: Array,
+        metric: Array,
+        volume: Array,
+        weights: Array,
+        normals: Array,
+        velocity: Velocity,
+        speeds: Array,
+    ) -> None:
+        """`metric` (cells, D, D, points) is (JᵀJ)⁻¹ and `volume` is |det J|. On affine cells they hold one pack."""
+        along_a, along_w, normal = velocity
+        inner, outer, stride = len(weights), normals.shape[1], volume.shape[1]
+        batch, nodes, fastest = 64, numbers.shape[1], np.empty((2, _PACK))
+        nodal, sampled = np.zeros((batch, nodes)), np.empty((batch, sample.shape[1]))
+        for start in range(0, len(numbers), batch):
+            count = min(batch, len(numbers) - start)
+            for k in range(count):
+                for j in range(nodes):
+                    nodal[k, j] = peek(g, peek(numbers, (start + k) * nodes + j))
+            np.dot(nodal[:count], sample, sampled[:count])
+            for k in range(count):
+                cell, origin = start + k, k * sample.shape[1]
+                fastest_a = fastest_w = squares = zeros(_PACK)
+                for p in range(0, inner + outer, _PACK):
+                    at = p if stride > _PACK else 0
+                    scale = load(volume, cell * stride + at, _PACK)
+                    if p < inner:
+                        scale *= load(weights, p, _PACK)
+                    outward = crossing = diagonal = zeros(_PACK)
+                    for d in range(size):
+                        speed = zeros(_PACK)
+                        for e in range(size):
+                            slope = load(sampled, origin + inner + e * (inner + outer) + p, _PACK)
+                            speed += load(metric, ((cell * size + d) * size + e) * stride + at, _PACK) * slope
+                        crossing, diagonal = crossing + _size(speed), diagonal + speed
+                        squares += speed * load(sampled, origin + inner + d * (inner + outer) + p, _PACK)
+                        if p < inner:
+                            store(along_w, (cell * size + d) * inner + p, scale * speed)
+                        else:
+                            outward += load(normals, d * outer + p - inner, _PACK) * speed
+                    if simplex:
+                        crossing = _SIMPLEX_MARGIN * 0.5 * (crossing + _size(diagonal))
+                    fastest_w = _larger(crossing, fastest_w)
+                    if p < inner:
+                        store(along_a, cell * inner + p, scale * load(sampled, origin + p, _PACK))
+                        fastest_a = _larger(_size(load(sampled, origin + p, _PACK)), fastest_a)
                     else:
-                        outward += peek(normals, (p - points) * size + d) * speed
-                fastest_w = max(fastest_w, _SIMPLEX_MARGIN * 0.5 * (crossing + abs(diagonal)) if simplex else crossing)
-                if p < points:
-                    along_a[cell, p] = scale * peek(weights, p) * peek(sampled, origin + p)
-                    fastest_a = max(fastest_a, abs(peek(sampled, origin + p)))
-                else:
-                    normal[cell, p - points] = scale * outward
-            speeds[cell, 0], speeds[cell, 1], speeds[cell, 2] = fastest_a, fastest_w, squares / (points + len(normals))
+                        store(normal, cell * outer + p - inner, scale * outward)
+                store(fastest, 0, fastest_a)
+                store(fastest, _PACK, fastest_w)
+                for j in range(2):
+                    speeds[cell, j] = max(max(fastest[j, 0], fastest[j, 1]), max(fastest[j, 2], fastest[j, 3]))
+                speeds[cell, 2] = total(squares) / (inner + outer)
+
+    return fill

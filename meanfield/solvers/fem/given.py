@@ -24,7 +24,9 @@ def file_grid(problem: Problem) -> Grid | None:
 
 
 def uniform_grid(box: Array, cells: Array, degree: int) -> Grid:
-    return Grid.rectilinear([np.linspace(*ends, int(n) + 1) for ends, n in zip(box, cells, strict=True)], degree)
+    return Grid.rectilinear(
+        [np.linspace(low, high, int(n) + 1) for (low, high), n in zip(box, cells, strict=True)], degree
+    )
 
 
 def mass_outside(grid: Grid, theta: Array, weights: Array) -> float:

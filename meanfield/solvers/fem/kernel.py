@@ -21,14 +21,14 @@ import numpy as np
 from numba import njit
 
 from meanfield.arrays import Array
-from meanfield.solvers.fem.simd import load, peek, store, tile, total, where_positive, zeros
-from meanfield.solvers.fem.tables import Stencil
+from meanfield.simd import Lanes, inlined, load, peek, store, tile, total, where_greater, zeros
+from meanfield.solvers.fem.tables import Stencil, facets, stencil
 
 
 class Cells(NamedTuple):
     """Per owned cell. `active` and `pace` also cover the ghosts, which follow the owned cells."""
 
-    neighbour: Array  # (cells, facets): −1 at a wall
+    neighbour: Array  # (cells, sides): −1 at a wall
     match: Array  # (cells, F): the same facet point in the neighbour's numbering
     inverse_mass: Array  # (cells, basis)
     active: Array  # (cells, 2): the range of chunks that is updated; its ends are walls
@@ -42,33 +42,39 @@ class Axis(NamedTuple):
     moment: Array  # (chunks, nodes, lanes): a × quadrature weight
     inverse_width: Array  # (chunks, lanes)
     sign: Array  # (chunks,): of a, or 0 where it changes
-    operator: Array  # see interval_operator
+    operator: Array  # (nodes + 4, nodes, lanes): interval_operator, alike in every lane
     intervals: int
 
 
 class Velocity(NamedTuple):
-    """At the quadrature points of owned and ghost cells, times the points' weights."""
+    """At the quadrature points of owned and ghost cells, times the points' weights. Rows may end in padding."""
 
     along_a: Array  # (cells, Q): g
-    along_w: Array  # (cells, Q, D): ∇g in reference coordinates
+    along_w: Array  # (cells, D, Q): ∇g in reference coordinates
     normal: Array  # (cells, F): ∇g·n
 
 
-@njit(inline="always")
-def _row(at: Array, weights: Array, row: int, length: int, source: Array, origin: int, width: int):  # type: ignore[no-untyped-def]
-    """One row of a sparse table, applied to the packs that start at source[origin]."""
-    result = zeros(width)
-    for entry in range(row * length, (row + 1) * length):
-        result += peek(weights, entry) * load(source, origin + peek(at, entry) * width, width)
+@inlined
+def _row(
+    at: Array, weights: Array, row: int, length: int, source: Array, origin: int, width: int, result: Lanes
+) -> Lanes:
+    """`result` plus one row of a sparse table, applied to the packs that start at source[origin]."""
+    for entry in range(length):
+        here = origin + peek(at, row * length + entry) * width
+        result += peek(weights, row * length + entry) * load(source, here, result)
     return result
 
 
 @cache
-def stage_kernel(nodes: int, lanes: int) -> Callable[..., None]:
-    """The kernel for intervals of `nodes` nodes, `lanes` at a time."""
-    width = nodes * lanes
+def stage_kernel(cell_type: str, degree: int, nodes: int, lanes: int) -> Callable[..., None]:
+    """The kernel for intervals of `nodes` nodes, `lanes` at a time. Its sizes are constants, so its loops unroll."""
+    tables, sides, width = stencil(cell_type, degree), facets(cell_type, degree).sides, nodes * lanes
+    (points, n_interpolate), (facet_points, n_trace) = tables.interpolate.shape, tables.trace.shape
+    (size, n_gradient, dimension), n_project = tables.gradient.shape, tables.project.shape[1]
+    n_transport, side_points, collocated = tables.transport_at.shape[1], facet_points // sides, n_project == 1
+    rows = (points + facet_points) * width  # values at the volume points, then fluxes at the facet points
 
-    @njit(cache=True, error_model="numpy")
+    @njit(cache=True, error_model="numpy", fastmath={"contract"})
     def stage(
         out: Array,
         u: Array,
@@ -86,116 +92,113 @@ def stage_kernel(nodes: int, lanes: int) -> Callable[..., None]:
         neighbour, match, inverse_mass, active, pace = cells
         a_values, a_moment, inverse_width, a_sign, operator, intervals = axis
         interpolate_at, interpolate, trace_at, trace, project_at, project, transport_at, gradient, lift = stencil
-        chunks, size, points, facet_points = u.shape[1], u.shape[2], len(interpolate), len(trace)
-        n_interpolate, n_trace, n_project = interpolate.shape[1], trace.shape[1], project.shape[1]
-        n_transport, n_gradient, dimension = transport_at.shape[1], gradient.shape[1], gradient.shape[2]
-        sides = neighbour.shape[1]
-        side_points, faces = facet_points // sides, chunks * lanes + 1
+        chunks, padded, nothing = u.shape[1], along_a.shape[1], zeros(width)
 
-        # Two sets of rows, for this chunk and the next: values at the volume points, then fluxes at the facet points.
-        rows = (points + facet_points) * width
-        room = np.zeros(2 * rows + (points + size) * width + 8)
+        room = np.zeros(2 * rows + points * width + 8)  # rows for this chunk and the next, then rates along a
         work = room[(-room.ctypes.data) % 64 // 8 :]
-        a_rates, sums = 2 * rows, 2 * rows + points * width
-        face_values, is_open = np.zeros(points * faces), np.ones(faces)
+        face_values, is_open = np.zeros((chunks * lanes + 1) * points), np.ones(chunks * lanes + 1)
         transport, speed = np.empty((size, n_transport)), np.empty(facet_points)
-        transport[:, n_gradient:] = lift
+        for i in range(size):
+            for j in range(n_transport - n_gradient):
+                transport[i, n_gradient + j] = lift[i, j]
+
+        def prepare(cell: int) -> None:
+            """The cell's operator in w, which all its chunks share."""
+            for i in range(size):
+                moments[cell, i] = 0.0
+                for j in range(n_gradient):
+                    point, weight = cell * dimension * padded + peek(transport_at, i * n_transport + j), 0.0
+                    for d in range(dimension):
+                        weight += peek(gradient, (i * n_gradient + j) * dimension + d) * peek(
+                            along_w, point + d * padded
+                        )
+                    transport[i, j] = weight
+            for side in range(sides):
+                other = max(peek(neighbour, cell * sides + side), 0)
+                for p in range(side * side_points, (side + 1) * side_points):
+                    # Both cells must use one speed, or mass is not conserved.
+                    theirs = peek(normal, other * normal.shape[1] + peek(match, cell * facet_points + p))
+                    speed[p] = 0.5 * (peek(normal, cell * normal.shape[1] + p) - theirs)
+
+        def evaluate(cell: int, chunk: int) -> None:
+            """ρ at the volume points, and at the downwind end of each interval of a."""
+            origin, values = (cell * chunks + chunk) * size * width, (chunk & 1) * rows
+            own_pace = tile(load(pace, (cell * chunks + chunk) * lanes, lanes), nodes)
+            for q in range(points):
+                if collocated:
+                    value = load(u, origin + q * width, width)
+                else:
+                    value = _row(interpolate_at, interpolate, q, n_interpolate, u, origin, width, nothing)
+                store(work, values + q * width, own_pace * value)
+                if nodes > 1:
+                    rising, end = np.intp(peek(along_a, cell * padded + q) > 0), zeros(lanes)
+                    for n in range(nodes):
+                        weight = load(operator, (nodes + 2 + rising) * width + n * lanes, lanes)
+                        end += weight * load(work, values + q * width + n * lanes, lanes)
+                    store(face_values, q * len(is_open) + chunk * lanes + rising, end)
+
+        def upwind(cell: int, chunk: int) -> None:
+            """ρ↑ ∇g·n at the facet points."""
+            origin, fluxes = (cell * chunks + chunk) * size * width, (chunk & 1) * rows + points * width
+            sign = peek(a_sign, chunk)
+            for side in range(sides):
+                other = peek(neighbour, cell * sides + side)
+                is_wall = other < 0 or not peek(active, 2 * other) <= chunk < peek(active, 2 * other + 1)
+                for p in range(side * side_points, (side + 1) * side_points):
+                    outward, flux = peek(speed, p), nothing
+                    if not is_wall:
+                        leaves = sign * outward > 0
+                        source = (cell if leaves else other) * chunks + chunk
+                        point = p if leaves else np.intp(peek(match, cell * facet_points + p))
+                        factor = tile(outward * load(pace, source * lanes, lanes), nodes)
+                        flux = factor * _row(trace_at, trace, point, n_trace, u, source * size * width, width, nothing)
+                        if sign == 0:
+                            factor = tile(outward * load(pace, (cell * chunks + chunk) * lanes, lanes), nodes)
+                            inner = factor * _row(trace_at, trace, p, n_trace, u, origin, width, nothing)
+                            flux = where_greater(outward * load(a_values, chunk * width, width), 0.0, inner, flux)
+                    store(work, fluxes + p * width, flux)
+
+        def rate_along_a(cell: int, chunk: int, q: int) -> Lanes:
+            """−g ∂_a ρ at one volume point."""
+            face, rate = chunk * lanes, nothing
+            for end in range(2):
+                flux = load(face_values, q * len(is_open) + face + end, lanes) * load(is_open, face + end, lanes)
+                rate += load(operator, (nodes + end) * width, width) * tile(flux, nodes)
+            for n in range(nodes):
+                value = load(work, (chunk & 1) * rows + q * width + n * lanes, lanes)
+                rate += load(operator, n * width, width) * tile(value, nodes)
+            return rate * tile(peek(along_a, cell * padded + q) * load(inverse_width, face, lanes), nodes)
+
+        def update(cell: int, chunk: int) -> None:
+            if nodes > 1 and not collocated:
+                for q in range(points):
+                    store(work, 2 * rows + q * width, rate_along_a(cell, chunk, q))
+            for i in range(size):
+                change = _row(transport_at, transport, i, n_transport, work, (chunk & 1) * rows, width, nothing)
+                change *= load(a_values, chunk * width, width)
+                if nodes > 1 and collocated:
+                    change += rate_along_a(cell, chunk, i)
+                elif nodes > 1:
+                    change = _row(project_at, project, i, n_project, work, 2 * rows, width, change)
+                here = ((cell * chunks + chunk) * size + i) * width
+                new = load(u, here, width) + dt * peek(inverse_mass, cell * size + i) * change
+                if blend != 0:
+                    new += blend * (load(base, here, width) - new)
+                store(out, here, new)
+                moments[cell, i] += total(new * load(a_moment, chunk * width, width))
 
         for cell in range(len(neighbour)):
             low, high = active[cell, 0], active[cell, 1]
-            if low >= high:
-                continue
-            for i in range(size):
-                for j in range(n_gradient):
-                    point, weight = (cell * points + peek(transport_at, i * n_transport + j)) * dimension, 0.0
-                    for d in range(dimension):
-                        weight += peek(gradient, (i * n_gradient + j) * dimension + d) * peek(along_w, point + d)
-                    transport[i, j] = weight
-                store(work, sums + i * width, zeros(width))
-            for side in range(sides):
-                other = max(neighbour[cell, side], 0)
-                for p in range(side * side_points, (side + 1) * side_points):
-                    # Both cells must use one speed, or mass is not conserved.
-                    theirs = peek(normal, other * facet_points + peek(match, cell * facet_points + p))
-                    speed[p] = 0.5 * (peek(normal, cell * facet_points + p) - theirs)
-            is_open[low * lanes] = is_open[min(high * lanes, intervals)] = 0.0
-
-            for chunk in range(low - 1, high):
-                ahead = chunk + 1
-                if ahead < high:
-                    origin, values = (cell * chunks + ahead) * size * width, ahead % 2 * rows
-                    own_pace = tile(load(pace, (cell * chunks + ahead) * lanes, lanes), nodes)
-                    for q in range(points):
-                        here = values + q * width
-                        store(
-                            work, here, own_pace * _row(interpolate_at, interpolate, q, n_interpolate, u, origin, width)
-                        )
-                        if nodes > 1:
-                            rising = np.intp(peek(along_a, cell * points + q) > 0)
-                            end = zeros(lanes)
-                            for n in range(nodes):
-                                weight = peek(operator, (nodes + 2 + rising) * nodes + n)
-                                end += weight * load(work, here + n * lanes, lanes)
-                            store(face_values, q * faces + ahead * lanes + rising, end)
-                if chunk < low:
-                    continue
-                origin, values = (cell * chunks + chunk) * size * width, chunk % 2 * rows
-                a, sign = load(a_values, chunk * width, width), a_sign[chunk]
-
-                own_pace = tile(load(pace, (cell * chunks + chunk) * lanes, lanes), nodes)
-                for side in range(sides):
-                    other, first = neighbour[cell, side], side * side_points
-                    if other < 0 or not active[other, 0] <= chunk < active[other, 1]:
-                        for p in range(first, first + side_points):
-                            store(work, values + (points + p) * width, zeros(width))
-                        continue
-                    beyond = (other * chunks + chunk) * size * width
-                    their_pace = tile(load(pace, (other * chunks + chunk) * lanes, lanes), nodes)
-                    for p in range(first, first + side_points):
-                        outward, twin = peek(speed, p), np.intp(peek(match, cell * facet_points + p))
-                        if sign * outward > 0:
-                            flux = own_pace * _row(trace_at, trace, p, n_trace, u, origin, width)
-                        else:
-                            flux = their_pace * _row(trace_at, trace, twin, n_trace, u, beyond, width)
-                            if sign == 0:
-                                inner = own_pace * _row(trace_at, trace, p, n_trace, u, origin, width)
-                                flux = where_positive(outward * a, inner, flux)
-                        store(work, values + (points + p) * width, outward * flux)
-
-                if nodes > 1:
-                    for q in range(points):
-                        face = chunk * lanes
-                        left = load(face_values, q * faces + face, lanes) * load(is_open, face, lanes)
-                        right = load(face_values, q * faces + face + 1, lanes) * load(is_open, face + 1, lanes)
-                        scale = peek(along_a, cell * points + q) * load(inverse_width, face, lanes)
-                        for m in range(nodes):
-                            rate = (
-                                peek(operator, nodes * nodes + m) * left
-                                + peek(operator, (nodes + 1) * nodes + m) * right
-                            )
-                            for n in range(nodes):
-                                rate += peek(operator, m * nodes + n) * load(
-                                    work, values + q * width + n * lanes, lanes
-                                )
-                            store(work, a_rates + q * width + m * lanes, scale * rate)
-
-                for i in range(size):
-                    change = a * _row(transport_at, transport, i, n_transport, work, values, width)
-                    if nodes > 1:
-                        change += _row(project_at, project, i, n_project, work, a_rates, width)
-                    here = origin + i * width
-                    new = load(u, here, width) + dt * peek(inverse_mass, cell * size + i) * change
-                    if blend != 0:
-                        new += blend * (load(base, here, width) - new)
-                    store(out, here, new)
-                    store(
-                        work,
-                        sums + i * width,
-                        load(work, sums + i * width, width) + new * load(a_moment, chunk * width, width),
-                    )
-
-            is_open[low * lanes] = is_open[min(high * lanes, intervals)] = 1.0
-            for i in range(size):
-                moments[cell, i] = total(load(work, sums + i * width, width))
+            if low < high:
+                prepare(cell)
+                is_open[low * lanes] = is_open[min(high * lanes, intervals)] = 0.0
+                # A chunk needs the inflow from the next, so evaluation runs one ahead.
+                for chunk in range(low - 1, high):
+                    if chunk + 1 < high:
+                        evaluate(cell, chunk + 1)
+                    if chunk >= low:
+                        upwind(cell, chunk)
+                        update(cell, chunk)
+                is_open[low * lanes] = is_open[min(high * lanes, intervals)] = 1.0
 
     return stage

@@ -76,13 +76,13 @@ class Partition:
         shared = np.flatnonzero(np.diff(facet_of[order]) == 0)
         opposite = np.full(len(facet_of), -1)  # for each (cell, side), the (cell, side) across it
         opposite[order[shared]], opposite[order[shared + 1]] = order[shared + 1], order[shared]
-        opposite = opposite[: self.owned * rule.count]
+        opposite = opposite[: self.owned * rule.sides]
 
         # Points are matched by position, which holds for every permutation of a facet.
-        per_side = len(rule.points) // rule.count
+        per_side = len(rule.points) // rule.sides
         x = positions(self.grid.cell, self.vertices, rule.points).reshape(-1, per_side, rule.points.shape[1])
         match = np.empty((len(opposite), per_side), dtype=np.int16)
         for piece in pieces(len(opposite), 24 * per_side**2):
             distance = np.abs(x[piece, :, None] - x[opposite[piece], None]).sum(axis=3)
-            match[piece] = distance.argmin(axis=2) + (opposite[piece, None] % rule.count) * per_side
-        return (opposite // rule.count).reshape(-1, rule.count), match.reshape(-1, len(rule.points))
+            match[piece] = distance.argmin(axis=2) + (opposite[piece, None] % rule.sides) * per_side
+        return (opposite // rule.sides).reshape(-1, rule.sides), match.reshape(-1, len(rule.points))

@@ -111,7 +111,6 @@ def _output(problem: Problem, theta: Array) -> tuple[Array, Array]:
     features = problem.network.features(inputs[:: -(-len(inputs) // _PROBED_STATES)])
     a, w = np.abs(theta[:, 0]), theta[:, 1:].T
     sigma, slope = features.evaluate(w)
-    directions = (np.broadcast_to(axis[:, None], w.shape) for axis in np.eye(len(w)))
-    parts = [sigma, *(a * slope * features.along(w, direction) for direction in directions)]
+    parts = [sigma, *features.partials(w, a * slope)]
     sizes = np.sqrt(np.square(parts).mean(axis=1))
     return a * sizes[0], sizes.T

@@ -20,6 +20,7 @@ from meanfield.solvers.watcher import Context, Record
 
 _MOMENT_TOLERANCE = 0.012
 _FOCUS = (0.0, 0.15, 0.3, 0.4, 0.4, 0.4, 0.4, 0.4)  # of each attempt; see Sizer
+_CHEAP_SECONDS = 0.7
 _REFERENCE_SHARE = 0.5  # of the budget
 
 
@@ -133,14 +134,23 @@ class Refinement:
 
     def _sharpen(self, done: Attempt) -> None:
         """Refine the characteristics for as long as that may change the verdict, or is needed to state a miss."""
-        tolerance, budget = self.problem.tolerance, self.reference.work + _REFERENCE_SHARE * self._remaining()
+        tolerance, budget = (
+            self.problem.tolerance,
+            max(self.reference.work + _REFERENCE_SHARE * self._remaining(), _REFERENCE_SHARE * self.problem.budget),
+        )
         for _ in range(4):
             outcome = self._compare(done)
             if outcome.estimate.max() <= tolerance:
+                # An estimate far above the error says little, so it is tightened where that costs next to nothing.
+                obstacle = self.reference.obstacle
+                self.reference.refine(max(outcome.gap.max() / 2, tolerance / 300), _CHEAP_SECONDS)
+                self.reference.obstacle = obstacle
                 return
             miss = outcome.gap + outcome.wall_mass
             room = tolerance - miss + outcome.uncertainty / 6  # part of the gap is their own error
-            least = max(0.4 * tolerance if not self.fixed else 0.15 * tolerance, 0.5 * miss.max() * (miss.max() > tolerance))
+            least = max(
+                0.4 * tolerance if not self.fixed else 0.15 * tolerance, 0.5 * miss.max() * (miss.max() > tolerance)
+            )
             self.reference.refine(np.maximum(np.minimum(0.9 * room, 0.9 * tolerance), least), budget)
 
     @cached_property

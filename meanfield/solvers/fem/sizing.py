@@ -48,7 +48,7 @@ class Sizer:
         counts = np.maximum(1, np.round(np.diff(pinned))).astype(int)
         if axis == 0:
             counts[counts.argmax()] += -counts.sum() % LANES  # a part of a chunk costs as much as a whole one
-        levels = [np.linspace(*pinned[k : k + 2], n + 1)[1:] for k, n in enumerate(counts)]
+        levels = [np.linspace(pinned[k], pinned[k + 1], n + 1)[1:] for k, n in enumerate(counts)]
         return np.interp(np.concatenate([[0], *levels]), counted, x)
 
     def _widths(self, axis: int, allowance: float) -> Array:
@@ -110,4 +110,4 @@ def choose_box(problem: Problem, pilot: Pilot) -> Array:
 
 def _upper_bound(x: Array, weights: Array, spared: float) -> float:
     order = np.argsort(-x)
-    return float(x[order[min(np.searchsorted(np.cumsum(weights[order]), spared), len(x) - 1)]])
+    return float(x[order[min(int(np.searchsorted(np.cumsum(weights[order]), spared)), len(x) - 1)]])

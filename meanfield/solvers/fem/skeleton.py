@@ -31,7 +31,7 @@ def skeleton(problem: Problem, box: Array, visited: Array, accuracy: float) -> t
 
 
 def _sample(problem: Problem, box: Array, visited: Array, count: int, rng: np.random.Generator) -> Array:
-    theta = np.vstack([rng.uniform(*box.T, (count, len(box))), rng.choice(visited, count)])
+    theta = np.vstack([rng.uniform(box[:, 0], box[:, 1], (count, len(box))), rng.choice(visited, count)])
     return problem.features.evaluate(theta[:, 1:].T)[0]
 
 

@@ -43,7 +43,7 @@ class Space:
             self.chunked(self.a * self.a_weights),
             self.chunked(1 / widths[:, None])[:, 0].copy(),
             (a >= 0).all(axis=(1, 2)).astype(np.float64) - (a <= 0).all(axis=(1, 2)),
-            interval_operator(grid.degree),
+            np.repeat(interval_operator(grid.degree)[..., None], self.lanes, axis=2),
             grid.a_cells,
         )
 

@@ -33,6 +33,7 @@ class Controls:
 class DensityStepper:
     """`u` holds the unknowns and `value` is V, both at `time`. All methods are collective."""
 
+    value: Array
     _saved = ("time", "stages", "dt", "tries", "updates", "updated", "heeded")
 
     def __init__(self, problem: Problem, space: Space, coupling: Coupling, controls: Controls) -> None:
@@ -41,7 +42,10 @@ class DensityStepper:
         self.u, self._odd, self._even = space.zeros(), space.zeros(), space.zeros()
         self.region = Region(space, controls.negligible)
         self._cells = Cells(partition.neighbour, partition.match, 1 / space.mass, self.region.active, self.region.pace)
-        self._kernel, self._stencil = stage_kernel(grid.a_nodes, space.lanes), stencil(grid.cell, grid.degree)
+        self._kernel, self._stencil = (
+            stage_kernel(grid.cell, grid.degree, grid.a_nodes, space.lanes),
+            stencil(grid.cell, grid.degree),
+        )
         self._moments = np.zeros((space.owned, space.basis.size))
         self._courant = 0.97 * courant_number(grid.degree)
         self.time, self.stages, self.dt, self.tries = 0.0, 0, np.inf, 0

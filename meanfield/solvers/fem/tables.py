@@ -33,7 +33,7 @@ class Stencil(NamedTuple):
 class Facets(NamedTuple):
     points: Array  # (F, D), facet after facet
     normals: Array  # (F, D): outward, scaled by the point's share of the facet's area
-    count: int
+    sides: int
 
 
 @cache
@@ -71,19 +71,19 @@ def stencil(cell: str, degree: int) -> Stencil:
 
 @cache
 def interval_operator(degree: int) -> Array:
-    """−∂_a on the unit interval, as (nodes + 4, nodes): the weak derivative's rows, then the lifts of the fluxes
+    """−∂_a on the unit interval, as (nodes + 4, nodes): what each node adds to the weak derivative, then the lifts of the fluxes
     at 0 and at 1, then the traces there."""
     space = basis("interval", degree)
     ends = space.values(np.array([[0.0], [1.0]]))
     weak = space.gradients(space.points)[0].T * space.weights / space.weights[:, None]
-    return np.vstack([weak, ends * [[1], [-1]] / space.weights, ends])
+    return np.vstack([weak.T, ends * [[1], [-1]] / space.weights, ends])
 
 
 @cache
 def courant_number(degree: int) -> float:
     """The largest speed × step / width at which the four-stage step is stable, from the Fourier modes of the scheme."""
     table = interval_operator(degree)
-    weak, (inflow, outflow, _, right) = table[:-4], table[-4:]
+    weak, (inflow, outflow, _, right) = table[:-4].T, table[-4:]
     phases = np.exp(1j * np.linspace(0, np.pi, 48))[:, None, None]
     spectrum = np.linalg.eigvals(weak + np.outer(outflow, right) + phases * np.outer(inflow, right)).ravel()
     steps = np.arange(1, 1000) / 1000

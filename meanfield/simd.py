@@ -8,10 +8,18 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from meanfield.compiling import watch_compiler
+
+watch_compiler()
+
+type Lanes = Any
+"""A pack, as compiled code holds it. It has no Python value."""
+
+inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 _FAST = ("contract", "nsz")
 
 
@@ -52,7 +60,8 @@ def peek(typing: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def load(typing: Any, array: Any, offset: Any, width: Any) -> Any:
-    pack = Pack(width.literal_value)
+    """`width` is a constant, or another pack of the same width."""
+    pack = width if isinstance(width, Pack) else Pack(width.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = builder.bitcast(_address(context, builder, signature, args), pack.llvm.as_pointer())
@@ -85,11 +94,26 @@ def tile(typing: Any, pack: Any, times: Any) -> Any:
 
 
 @intrinsic
-def where_positive(typing: Any, sign: Any, then: Any, otherwise: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", args[0], sign.llvm(None)), args[1], args[2])
+def where_greater(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """Lane by lane, `then` if left > right, else `otherwise`. Any but one of the four may be a plain float."""
+    pack = next(kind for kind in (left, right, then, otherwise) if isinstance(kind, Pack))
 
-    return then(sign, then, otherwise), emit
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first, second, *choices = (_as_pack(builder, value, pack) for value in args)
+        return builder.select(builder.fcmp_ordered(">", first, second), *choices)
+
+    return pack(left, right, then, otherwise), emit
+
+
+@intrinsic
+def low_bits_as_exponent(typing: Any, pack: Any) -> Any:
+    """2^(k − 1023), where k is held in the lowest bits of each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        integers = ir.VectorType(ir.IntType(64), pack.width)
+        return builder.bitcast(builder.shl(builder.bitcast(args[0], integers), integers([52] * pack.width)), pack.llvm)
+
+    return pack(pack), emit
 
 
 @intrinsic
@@ -125,3 +149,4 @@ def _define(operations: tuple[Any, ...], instruction: str) -> None:
 _define((operator.add, operator.iadd), "fadd")
 _define((operator.sub, operator.isub), "fsub")
 _define((operator.mul, operator.imul), "fmul")
+_define((operator.truediv,), "fdiv")

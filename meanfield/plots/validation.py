@@ -46,6 +46,7 @@ def value(found: Validation, comparison: Comparison, ax: Axes | None = None) -> 
     for i, own in enumerate(group.own.value[:_LINES, k]):
         ax.plot(x, own[order], ".", color=style.VERMILION, markersize=5, label=None if i else "yours")
     ax.set(xlabel="$s$" if on_a_line else "states, in the order of $V^*$", ylabel=f"$V$ at $t = {group.time[k]:.4g}$")
+    ax.locator_params(axis="x", nbins=5)
     style.make_room_above(ax, 0.15)
     style.legend(ax, ncols=3, loc="upper left")
     return ax
@@ -99,6 +100,8 @@ def widths(comparison: Comparison, ax: Axes | None = None) -> Axes:
 def write_report(found: Validation, comparison: Comparison, path: Path) -> Path:
     band = f"The band is the range of {HONEST_RUNS} honest runs of the same width, from other draws."
     deciding = "Each stretch between two frames is replayed from your own neurons. This and the start give the verdict."
+    if any(run.batch for run in found.runs):
+        deciding += " Sampled legs are also tested together, so they can fail although each is inside."
     pictures = [embed(replay(found, style.panel()), "The replay", deciding)]
     if np.isfinite(comparison.groups[-1].own.value_gap).any():
         pictures += [

@@ -42,10 +42,12 @@ def diagnose(trial: Trial) -> Diagnosis:
         if trial.excess(fits[-1].residuals) < _DECISIVE:
             break
     best = min(fits, key=lambda one: one.misfit)
-    # A fault that speeds a run up also enlarges the error of an undeclared step.
-    if trial.excess(best.residuals) <= min(1 if trial.legs[0].run.step else 2, before / _GAIN):
+    after = trial.excess(best.residuals)
+    # The error of an undeclared step stays after the right fault is fitted, and may be borderline in size.
+    stepless = trial.legs[0].run.step is None and after <= trial.borderline
+    if after <= min(1, before / _GAIN) or (stepless and (after <= before / (2 * _GAIN) or best.fault.cause == "step")):
         return _named(best, [one for one in fits if one.misfit < _RIVAL_FACTOR * best.misfit])
-    if free := any_sampling_law(trial.dynamics):
+    if before > trial.borderline and (free := any_sampling_law(trial.dynamics)):
         best = fit(free, trial)
         if trial.excess(best.residuals) <= min(1, before / _FREE_GAIN):
             return _named(best, [])
@@ -97,6 +99,15 @@ def _speeds(trial: Trial) -> list[float]:
     leg = trial.legs[0]
     replayed = mean_length(leg.finish - trial.residuals[0] - leg.start)
     if 0 < replayed < np.inf and leg.motion > 0:
-        return [1.0, leg.motion / replayed]
+        # Motion grows with the factor, so matching it has none of the false minima that matching positions has.
+        factor, gap, power = 1.0, np.log(leg.motion / replayed), 1.0
+        for _ in range(4):
+            move = np.clip(gap / power, -abs(gap) - 1, abs(gap) + 1)
+            moved = mean_length(trial.dynamics.timed(longer=factor * np.exp(move)).follow(leg) - leg.start)
+            if not (0 < moved < np.inf and move):
+                break
+            left = np.log(leg.motion / moved)
+            factor, gap, power = factor * np.exp(move), left, np.clip((gap - left) / move, 0.1, 10)
+        return [1.0, factor]
     stable = 1 / max(trial.dynamics.rate(leg.start) * (leg.run.step or leg.end - leg.begin), 1e-9)
     return [stable, stable / 30]

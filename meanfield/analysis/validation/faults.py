@@ -90,14 +90,15 @@ def suspects(declared: Dynamics, legs: Sequence[Leg], speeds: Sequence[float]) -
     ]
     if run.step is None:
         shortest = min(leg.end - leg.begin for leg in legs)
-        faults.append(
+        faults.insert(
+            0,
             Fault(
                 "step",
                 lambda x: declared.timed(step=np.exp(x[0])),
                 lambda x: f"Gradient steps of about {np.exp(x[0]):.2g} on the mean-field clock would explain it.",
-                [[np.log(shortest / count)] for count in (1, 4, 16, 64)],
+                [[np.log(shortest / count)] for count in (1, 2, 4, 10, 20, 50, 100, 200)],
                 (np.log(shortest / 500), np.log(shortest)),
-            )
+            ),
         )
     return faults
 

@@ -12,7 +12,8 @@ from meanfield.arrays import Array
 _ITERATIONS = 14
 _NUDGE = 2e-3
 _LONGEST_MOVE = 1.5
-_STALLED = 0.97  # a move that leaves more than this share of the misfit ends the search
+# A move that leaves more than this share of the misfit ends the search; sooner where many numbers make moves costly.
+_STALLED, _STALLED_WITH_MANY = 0.97, 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,7 @@ def fit(fault: Fault, trial: Trial) -> Fit:
             break
         tries = (at(best.x + _move(slopes, left, share * np.abs(move).max())) for share in (1, 0.3, 0.1))
         before, best = best, next((tried for tried in tries if tried.misfit < best.misfit), best)
-        if best.misfit > _STALLED * before.misfit:
+        if best.misfit > (_STALLED if best.x.size == 1 else _STALLED_WITH_MANY) * before.misfit:
             break
     return best
 

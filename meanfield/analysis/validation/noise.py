@@ -69,7 +69,8 @@ class NoisyTrial(Trial):
         self.sure = 1 + 1.3 / self.limit  # nine times in ten
 
     def leg_excess(self, residuals: Sequence[Array]) -> Array:
-        return self._scores(residuals)[: len(self.legs)] / self.limit
+        lengths = np.array([np.linalg.norm(part) for part in self._white(residuals)])
+        return lengths / (self._centre + self.limit * self._scale)[: len(lengths)]
 
     def excess(self, residuals: Sequence[Array]) -> float:
         return float(self._scores(residuals).max() / self.limit)

@@ -60,14 +60,11 @@ class Trial:
     def _round_off(self, k: int) -> float:
         leg, run = self.legs[k], self.legs[k].run
         size = mean_length(leg.finish)
-        if not run.rounding:
-            return 1e-11 * size + 1e-100
         # Rounding a nearly constant update errs the same way at each step, and can stop a slow neuron altogether.
         steps = (leg.end - leg.begin) / run.step if run.step else _USUAL_STEPS
-        arithmetic = SINGLE * size * (4 + min(steps / 2, 20 * np.sqrt(steps)))
-        if run.rounding <= SINGLE:
-            return arithmetic
-        jitter = 1 + run.rounding * np.random.default_rng(k).uniform(-1, 1, leg.start.shape)
+        arithmetic = size * (SINGLE * (4 + min(steps / 2, 20 * np.sqrt(steps))) if run.rounding else 1e-11) + 1e-100
+        # The dynamics carry the first frame's round-off along, and near instability they magnify it without bound.
+        jitter = 1 + max(run.rounding, 1e-14) * np.random.default_rng(k).uniform(-1, 1, leg.start.shape)
         jittered = Leg(run, leg.begin, leg.end, leg.start * jitter, leg.finish)
         carried = mean_length(self.dynamics.sketch(jittered, self.paces[k]) - self.sketches[k])
         return arithmetic + 1.5 * (run.rounding * size / 2 + (carried if carried < np.inf else 0.0))

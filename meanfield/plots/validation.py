@@ -108,7 +108,7 @@ def write_report(found: Validation, comparison: Comparison, path: Path) -> Path:
             embed(value(found, comparison, style.panel()), "Your V and the PDE's", band),
             embed(neurons(found, comparison, style.panel()), "Your neurons", "Dots are yours; blue is the PDE's mass."),
             embed(gap(found, comparison, False, style.panel()), "Distance of V to the PDE's", band),
-            embed(gap(found, comparison, True, style.panel()), "Distance of the neurons to the PDE's measure", band),
+            embed(gap(found, comparison, True, style.panel()), "Distance of the measure to the PDE's", band),
         ]
     if comparison.slope is not None:
         caption = "The theory expects a slope of −1/2. With few seeds it is rough."

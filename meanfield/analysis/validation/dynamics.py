@@ -75,7 +75,8 @@ class Dynamics:
         old = self.problem.rule
         own, process = (old.rule, old.process) if isinstance(old, _Elsewhere) else (old, self.problem.process)
         if changes:
-            process = replace(process, **{"given_mu": process.mu} | changes)
+            changes.setdefault("given_mu", process.mu)
+            process = replace(process, **changes)
         return replace(self, problem=self.problem.replace(rule=_Elsewhere(rule or own, process)), suspect=True)
 
     def follow(self, leg: Leg) -> Array:

@@ -82,11 +82,11 @@ def _rule_on(trial: Trial, several: bool) -> Finding:
         return Finding("pass", "The start fits the initial law, and each frame is where its replay puts it.")
     by_leg = trial.leg_excess(trial.residuals)
     outside = [leg for leg, one in zip(trial.legs, by_leg, strict=True) if one > 1]
-    first = min(outside or [trial.legs[by_leg.argmax()]], key=lambda leg: leg.end)
+    first = min(outside or [trial.legs[int(by_leg.argmax())]], key=lambda leg: leg.end)
     diagnosis, culprit = diagnose(trial), ""
     if several and diagnosis.cause == "unknown" and any(leg.run is not first.run for leg in trial.legs):
         # One run may be at fault alone.
-        worst = trial.legs[by_leg.argmax()].run
+        worst = trial.legs[int(by_leg.argmax())].run
         alone = try_legs(trial.dynamics, [leg for leg in trial.legs if leg.run is worst])
         if alone.excess(alone.residuals) > 1:
             diagnosis, culprit = diagnose(alone), f"{worst.name}: "

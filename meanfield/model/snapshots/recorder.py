@@ -56,5 +56,7 @@ class Recorder:
         with np.errstate(over="ignore"):
             theta = run.theta.astype(np.float32) if rounding_of(frames) >= SINGLE else run.theta
         arrays: dict[str, Any] = {"theta": theta, "time": run.time, "step": run.step, "alpha": self.alpha}
-        np.savez(self.path, **arrays | ({"batch": run.batch} if run.batch else {}))
+        if run.batch:
+            arrays["batch"] = run.batch
+        np.savez(self.path, **arrays)
         return self.path

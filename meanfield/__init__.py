@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from meanfield.analysis.lazy import kernel_drift as kernel_drift
     from meanfield.analysis.lazy import tangent_kernel as tangent_kernel
     from meanfield.analysis.lazy import with_variance_n as with_variance_n
+    from meanfield.analysis.validation import Validation as Validation
+    from meanfield.analysis.validation import validate as validate
     from meanfield.model import builtins as builtins
     from meanfield.model.activations import Activation as Activation
     from meanfield.model.initial import Gaussian as Gaussian
@@ -35,6 +37,8 @@ if TYPE_CHECKING:
     from meanfield.model.process import Process as Process
     from meanfield.model.rules import TD as TD
     from meanfield.model.rules import ResidualGradient as ResidualGradient
+    from meanfield.model.snapshots.recorder import Recorder as Recorder
+    from meanfield.model.snapshots.training import Training as Training
     from meanfield.results.folder import load as load
     from meanfield.results.result import Result as Result
     from meanfield.solvers.job import solve as solve
@@ -68,6 +72,10 @@ _HOMES = {
     "parametric_td": "solvers.parametric",
     "tabular_td": "solvers.tabular",
     "cross_check": "analysis.cross_check",
+    "Validation": "analysis.validation",
+    "validate": "analysis.validation",
+    "Training": "model.snapshots.training",
+    "Recorder": "model.snapshots.recorder",
 }
 _MODULES = {"builtins": "model.builtins", "plots": "plots", "problems": "problems"}
 __all__ = ["InputError", "Stopped", *_HOMES, *_MODULES]

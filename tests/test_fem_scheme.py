@@ -11,6 +11,7 @@ from mpi4py import MPI
 from support import BIN, case
 
 import meanfield as mf
+from meanfield.model.rules import Drive
 from meanfield.results.basis import SIMPLICES, basis, lagrange, quadrature
 from meanfield.results.grid import Grid, positions
 from meanfield.solvers.fem.partition import create_mesh
@@ -44,11 +45,18 @@ def rate_by_ufl(problem, whole, drive, coefficients):
     weak = rho * ufl.dot(velocity, ufl.grad(test)) * dx - flux * ufl.jump(test) * ufl.dS(
         metadata={"quadrature_degree": 2 * degree}
     )
+    outflow = rho * ufl.max_value(ufl.dot(velocity, normal), 0)
+    ds = ufl.ds(metadata={"quadrature_degree": 2 * degree})
     options = {"cffi_extra_compile_args": ["-O0"]}
-    load = dolfinx.fem.assemble_vector(dolfinx.fem.form(weak, jit_options=options)).array
+    per_cell = ufl.TestFunction(constants := dolfinx.fem.functionspace(mesh, ("DG", 0)))
+    load, lost, volume = (
+        dolfinx.fem.assemble_vector(dolfinx.fem.form(form, jit_options=options)).array
+        for form in (weak - outflow * test * ds, outflow * per_cell * ds, per_cell * dx)
+    )
     mass = dolfinx.fem.assemble_matrix(dolfinx.fem.form(ufl.TrialFunction(space) * test * dx, jit_options=options))
     rate = np.empty_like(coefficients)
-    rate[order] = np.linalg.solve(mass.to_dense(), load)[space.dofmap.list] @ np.linalg.inv(to_theirs).T
+    nodal = np.linalg.solve(mass.to_dense(), load)[space.dofmap.list] + (lost / volume)[constants.dofmap.list]
+    rate[order] = nodal @ np.linalg.inv(to_theirs).T
     return rate
 
 
@@ -92,11 +100,13 @@ def test_kernel_equals_ufl_on_a_product_mesh(dimension, degree, compiler_on_path
     edges = [
         np.array([-3, -2, -1.5, -1, -0.4, 0.3, 1, 1.5, 2.5, 3]),
         np.array([-2, -0.5, 1, 2]),
-        np.array([-1, 0.2, 2]),
+        np.array([-1, -0.4, 0.2, 2]),
     ][:dimension]
     grid, whole = Grid.rectilinear(edges, degree), Grid.rectilinear([edges[0], *edges], degree)
     whole = Grid(whole.cell, whole.nodes, whole.cells, None, degree)
     value, u = rng.normal(size=5), rng.normal(size=(len(whole.cells), basis(whole.cell, degree).size))
+    # On a product mesh, what meets a wall returns along one axis only; walls have tests of their own.
+    u[(np.abs(whole.nodes[whole.cells][..., None] - whole.box) < 1e-9).any(axis=(1, 2, 3))] = 0
     theirs = rate_by_ufl(problem, whole, problem.drive(value), u)
 
     def as_product(array):
@@ -147,6 +157,27 @@ def test_mass_is_conserved_and_the_longest_step_is_stable(cell, product):
     masses = stepper.space.point_masses(stepper.u, slice(None))
     assert masses.sum() == pytest.approx(1, abs=1e-12)
     assert np.abs(masses).sum() < 1.25
+
+
+@pytest.mark.parametrize("product", [True, False])
+def test_mass_that_is_pressed_against_a_wall_stays_bounded(product):
+    problem = linear_problem().replace(rule=Steady())
+    stepper = stepper_on(
+        problem,
+        shuffled_grid("interval" if product else "triangle", 8, 3.0, 3, np.linspace(-3, 3, 7) if product else None),
+        accuracy=np.inf,
+    )
+    stepper.start()
+    while stepper.time < 20:
+        stepper.advance(20)
+    masses = stepper.space.point_masses(stepper.u, slice(None))
+    assert masses.sum() == pytest.approx(1, abs=1e-12)
+    assert np.abs(masses).sum() < 1.5
+
+
+class Steady:
+    def drive(self, process):
+        return Drive(np.array([0.0, 0, 1]), np.zeros_like)
 
 
 @pytest.mark.parametrize("cell", SIMPLICES)

@@ -14,7 +14,7 @@ _LOCK = ".lock"
 _STAGING = ".staging"
 # All that a run writes besides its summary. Replacing a run removes these, and leaves the user's own files.
 _RUN_ENTRIES = (
-    *("result.nc", "film.nc", "report.html", "density.vtkhdf", "job.json", "validation.nc"),
+    *("result.nc", "film.nc", "report.html", "density.vtkhdf", "job.json"),
     *("frames", "checkpoints", "inputs", "problem.toml"),
 )
 

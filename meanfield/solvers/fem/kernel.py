@@ -4,9 +4,12 @@ Strong form, on a mesh of w times intervals of a:
 
     ∂_t ρ + g(w) ∂_a ρ + a div_w(ρ ∇g) = 0.
 
-Weak form on a cell K with v = (g, a ∇g), where ρ↑ is the upwind value and walls carry no flux:
+Weak form on a cell K with v = (g, a ∇g), where ρ↑ is the upwind value:
 
     d/dt ∫_K ρ φ = ∫_K ρ v·∇φ − ∫_∂K ρ↑ v·n φ.
+
+Nothing flows in through a wall, and what flows out is put back evenly across the cell that it left. With a plain
+zero flux, the polynomial would go on following that mass beyond the wall, and grow without bound.
 
 Every a sees the same operator in w, so the kernel works on packs of values along a. A chunk is `lanes` intervals
 of a, and an array of unknowns is (cell, chunk, basis function in w, node in a, lane). On a mesh of all of Θ the
@@ -31,7 +34,8 @@ class Cells(NamedTuple):
     neighbour: Array  # (cells, sides): −1 at a wall
     match: Array  # (cells, F): the same facet point in the neighbour's numbering
     inverse_mass: Array  # (cells, basis)
-    active: Array  # (cells, 2): the range of chunks that is updated; its ends are walls
+    even: Array  # (cells, basis): ∫ φ of a unit mass spread evenly over the cell
+    active: Array  # (cells, 2): the range of chunks that is updated; no flux crosses into the others
     pace: Array  # (cells, chunks × lanes): the factor, at most 1, on the velocity of the mass in each
 
 
@@ -73,6 +77,7 @@ def stage_kernel(cell_type: str, degree: int, nodes: int, lanes: int) -> Callabl
     (size, n_gradient, dimension), n_project = tables.gradient.shape, tables.project.shape[1]
     n_transport, side_points, collocated = tables.transport_at.shape[1], facet_points // sides, n_project == 1
     rows = (points + facet_points) * width  # values at the volume points, then fluxes at the facet points
+    returned = 2 * rows + points * width  # after rows for this chunk and the next, and rates along a
 
     @njit(cache=True, error_model="numpy", fastmath={"contract"})
     def stage(
@@ -89,14 +94,16 @@ def stage_kernel(cell_type: str, degree: int, nodes: int, lanes: int) -> Callabl
     ) -> None:
         """out = blend × base + (1 − blend)(u + dt L u), and moments = ∫ a out da for each basis function."""
         along_a, along_w, normal = velocity
-        neighbour, match, inverse_mass, active, pace = cells
+        neighbour, match, inverse_mass, even, active, pace = cells
         a_values, a_moment, inverse_width, a_sign, operator, intervals = axis
         interpolate_at, interpolate, trace_at, trace, project_at, project, transport_at, gradient, lift = stencil
         chunks, padded, nothing = u.shape[1], along_a.shape[1], zeros(width)
 
-        room = np.zeros(2 * rows + points * width + 8)  # rows for this chunk and the next, then rates along a
+        room = np.zeros(returned + width + 8)
         work = room[(-room.ctypes.data) % 64 // 8 :]
         face_values, is_open = np.zeros((chunks * lanes + 1) * points), np.ones(chunks * lanes + 1)
+        is_wall = np.zeros(chunks * lanes + 1)
+        is_wall[0] = is_wall[intervals] = 1.0
         transport, speed = np.empty((size, n_transport)), np.empty(facet_points)
         for i in range(size):
             for j in range(n_transport - n_gradient):
@@ -114,11 +121,12 @@ def stage_kernel(cell_type: str, degree: int, nodes: int, lanes: int) -> Callabl
                         )
                     transport[i, j] = weight
             for side in range(sides):
-                other = max(peek(neighbour, cell * sides + side), 0)
+                other = peek(neighbour, cell * sides + side)
                 for p in range(side * side_points, (side + 1) * side_points):
-                    # Both cells must use one speed, or mass is not conserved.
-                    theirs = peek(normal, other * normal.shape[1] + peek(match, cell * facet_points + p))
-                    speed[p] = 0.5 * (peek(normal, cell * normal.shape[1] + p) - theirs)
+                    speed[p] = peek(normal, cell * normal.shape[1] + p)
+                    if other >= 0:  # both cells must use one speed, or mass is not conserved
+                        theirs = peek(normal, other * normal.shape[1] + peek(match, cell * facet_points + p))
+                        speed[p] = 0.5 * (speed[p] - theirs)
 
         def evaluate(cell: int, chunk: int) -> None:
             """ρ at the volume points, and at the downwind end of each interval of a."""
@@ -137,26 +145,43 @@ def stage_kernel(cell_type: str, degree: int, nodes: int, lanes: int) -> Callabl
                         end += weight * load(work, values + q * width + n * lanes, lanes)
                     store(face_values, q * len(is_open) + chunk * lanes + rising, end)
 
-        def upwind(cell: int, chunk: int) -> None:
-            """ρ↑ ∇g·n at the facet points."""
-            origin, fluxes = (cell * chunks + chunk) * size * width, (chunk & 1) * rows + points * width
-            sign = peek(a_sign, chunk)
+        def flux_from(cell: int, chunk: int, point: int, outward: float) -> Lanes:
+            factor = tile(outward * load(pace, (cell * chunks + chunk) * lanes, lanes), nodes)
+            return factor * _row(
+                trace_at, trace, point, n_trace, u, (cell * chunks + chunk) * size * width, width, nothing
+            )
+
+        def upwind(cell: int, chunk: int) -> bool:
+            """ρ↑ ∇g·n at the facet points, and its sum over the walls. Returns whether there is a wall."""
+            fluxes, sign = (chunk & 1) * rows + points * width, peek(a_sign, chunk)
+            at_wall = False
             for side in range(sides):
                 other = peek(neighbour, cell * sides + side)
-                is_wall = other < 0 or not peek(active, 2 * other) <= chunk < peek(active, 2 * other + 1)
-                for p in range(side * side_points, (side + 1) * side_points):
-                    outward, flux = peek(speed, p), nothing
-                    if not is_wall:
-                        leaves = sign * outward > 0
-                        source = (cell if leaves else other) * chunks + chunk
+                first = side * side_points
+                if other >= 0 and not peek(active, 2 * other) <= chunk < peek(active, 2 * other + 1):
+                    for p in range(first, first + side_points):
+                        store(work, fluxes + p * width, nothing)
+                elif other >= 0 and sign != 0:
+                    for p in range(first, first + side_points):
+                        leaves = sign * peek(speed, p) > 0
                         point = p if leaves else np.intp(peek(match, cell * facet_points + p))
-                        factor = tile(outward * load(pace, source * lanes, lanes), nodes)
-                        flux = factor * _row(trace_at, trace, point, n_trace, u, source * size * width, width, nothing)
-                        if sign == 0:
-                            factor = tile(outward * load(pace, (cell * chunks + chunk) * lanes, lanes), nodes)
-                            inner = factor * _row(trace_at, trace, p, n_trace, u, origin, width, nothing)
-                            flux = where_greater(outward * load(a_values, chunk * width, width), 0.0, inner, flux)
-                    store(work, fluxes + p * width, flux)
+                        store(
+                            work, fluxes + p * width, flux_from(cell if leaves else other, chunk, point, peek(speed, p))
+                        )
+                else:
+                    if other < 0 and not at_wall:
+                        at_wall = True
+                        store(work, returned, nothing)
+                    for p in range(first, first + side_points):
+                        outward, inflow = peek(speed, p), nothing
+                        if other >= 0:
+                            inflow = flux_from(other, chunk, np.intp(peek(match, cell * facet_points + p)), outward)
+                        leaving = outward * load(a_values, chunk * width, width)
+                        flux = where_greater(leaving, 0.0, flux_from(cell, chunk, p, outward), inflow)
+                        store(work, fluxes + p * width, flux)
+                        if other < 0:
+                            store(work, returned, load(work, returned, width) + flux)
+            return at_wall
 
         def rate_along_a(cell: int, chunk: int, q: int) -> Lanes:
             """−g ∂_a ρ at one volume point."""
@@ -167,14 +192,20 @@ def stage_kernel(cell_type: str, degree: int, nodes: int, lanes: int) -> Callabl
             for n in range(nodes):
                 value = load(work, (chunk & 1) * rows + q * width + n * lanes, lanes)
                 rate += load(operator, n * width, width) * tile(value, nodes)
+            if chunk == 0 or chunk == chunks - 1:
+                rising = np.intp(peek(along_a, cell * padded + q) > 0)
+                flux = load(face_values, q * len(is_open) + face + rising, lanes) * load(is_wall, face + rising, lanes)
+                rate += (load(operator, (nodes + rising) * width, width) + (2.0 * rising - 1.0)) * tile(flux, nodes)
             return rate * tile(peek(along_a, cell * padded + q) * load(inverse_width, face, lanes), nodes)
 
-        def update(cell: int, chunk: int) -> None:
+        def update(cell: int, chunk: int, at_wall: bool) -> None:
             if nodes > 1 and not collocated:
                 for q in range(points):
                     store(work, 2 * rows + q * width, rate_along_a(cell, chunk, q))
             for i in range(size):
                 change = _row(transport_at, transport, i, n_transport, work, (chunk & 1) * rows, width, nothing)
+                if at_wall:
+                    change += peek(even, cell * size + i) * load(work, returned, width)
                 change *= load(a_values, chunk * width, width)
                 if nodes > 1 and collocated:
                     change += rate_along_a(cell, chunk, i)
@@ -197,8 +228,7 @@ def stage_kernel(cell_type: str, degree: int, nodes: int, lanes: int) -> Callabl
                     if chunk + 1 < high:
                         evaluate(cell, chunk + 1)
                     if chunk >= low:
-                        upwind(cell, chunk)
-                        update(cell, chunk)
+                        update(cell, chunk, upwind(cell, chunk))
                 is_open[low * lanes] = is_open[min(high * lanes, intervals)] = 1.0
 
     return stage

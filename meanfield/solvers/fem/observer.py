@@ -31,8 +31,9 @@ def repaired_masses(space: Space, u: Array) -> Array:
     so this keeps mass where it is; clipping would inflate the filaments at the expense of the bulk.
     """
     partition, owned = space.partition, space.owned
-    in_w = space.measure[:owned] @ space.basis.at_points
-    chunked = np.einsum("cknl,knl->ckl", np.einsum("ci,ckinl->cknl", in_w, u[:owned]), space.chunked(space.a_weights))
+    chunked = np.einsum(
+        "cknl,knl->ckl", np.einsum("ci,ckinl->cknl", space.integrals, u[:owned]), space.chunked(space.a_weights)
+    )
     mass = np.zeros((partition.local + 1, space.grid.a_cells))  # the last row is what lies beyond a wall
     mass[:owned] = chunked.reshape(owned, space.chunks * space.lanes)[:, : space.grid.a_cells]
 

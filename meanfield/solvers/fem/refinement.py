@@ -151,7 +151,10 @@ class Refinement:
             least = max(
                 0.4 * tolerance if not self.fixed else 0.15 * tolerance, 0.5 * miss.max() * (miss.max() > tolerance)
             )
-            self.reference.refine(np.maximum(np.minimum(0.9 * room, 0.9 * tolerance), least), budget)
+            wanted = np.where(
+                outcome.estimate > tolerance, np.minimum(0.9 * room, 0.85 * outcome.uncertainty), tolerance
+            )
+            self.reference.refine(np.maximum(wanted, least), budget)
 
     @cached_property
     def _skeleton(self) -> tuple[Array, Array | None]:

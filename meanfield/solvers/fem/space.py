@@ -29,6 +29,7 @@ class Space:
         self.chunks = -(-grid.a_cells // self.lanes)
         self.measure = measures(grid.cell, partition.vertices, self.basis.points, self.basis.weights)  # (local, Q)
         self.mass = self.measure[: self.owned] @ self.basis.at_points**2  # the diagonal of the mass matrix
+        self.integrals = self.measure[: self.owned] @ self.basis.at_points  # of the basis functions
         self.points = positions(grid.cell, partition.vertices[: self.owned], self.basis.points)  # (owned, Q, D)
 
         # (intervals, nodes): where the nodes in a lie, and their quadrature weights.

@@ -41,7 +41,10 @@ class DensityStepper:
         grid, partition = space.grid, space.partition
         self.u, self._odd, self._even = space.zeros(), space.zeros(), space.zeros()
         self.region = Region(space, controls.negligible)
-        self._cells = Cells(partition.neighbour, partition.match, 1 / space.mass, self.region.active, self.region.pace)
+        even = space.integrals / space.measure[: space.owned].sum(axis=1, keepdims=True)
+        self._cells = Cells(
+            partition.neighbour, partition.match, 1 / space.mass, even, self.region.active, self.region.pace
+        )
         self._kernel, self._stencil = (
             stage_kernel(grid.cell, grid.degree, grid.a_nodes, space.lanes),
             stencil(grid.cell, grid.degree),

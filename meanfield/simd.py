@@ -7,11 +7,13 @@ Widths are compile-time constants. Offsets count elements from the start of a co
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from meanfield.arrays import Array
 from meanfield.compiling import watch_compiler
 
 watch_compiler()
@@ -37,6 +39,14 @@ class Pack(types.Type):
 class _PackModel(models.PrimitiveModel):
     def __init__(self, manager: Any, pack: Pack) -> None:
         super().__init__(manager, pack, pack.llvm)
+
+
+@njit(cache=True)
+def aligned_zeros(rows: int, columns: int) -> Array:
+    """An array that starts on a cache line, so that no pack straddles two."""
+    room = np.zeros(rows * columns + 8)
+    first = (-room.ctypes.data) % 64 // 8
+    return room[first : first + rows * columns].reshape(rows, columns)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -15,6 +15,7 @@ from meanfield.simd import Lanes, inlined, low_bits_as_exponent, where_greater
 
 NAMES = ("tanh", "sigmoid", "erf", "relu", "softplus", "linear", "gaussian")
 TANH, SIGMOID, ERF, RELU, SOFTPLUS, LINEAR, GAUSSIAN = range(len(NAMES))
+SLOPE_FOLLOWS = (TANH, SIGMOID, GAUSSIAN)
 
 _ROUNDER = 1.5 * 2.0**52 + 1023  # adding it leaves round(x) + 1023 in the low bits
 _LARGEST_EXPONENT = 200.0  # products of such powers never become slow subnormal numbers
@@ -48,7 +49,8 @@ def _horner(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
 def _exp_as_ratio(x: Lanes, factor: float) -> tuple[Lanes, Lanes, Lanes]:
     """exp(factor × x) = power × top / bottom. The caller folds the division into its own."""
     limit = _LARGEST_EXPONENT / abs(factor)
-    x = where_greater(x, limit, limit, where_greater(-limit, x, -limit, x))
+    x = where_greater(-limit, x, -limit, x)
+    x = where_greater(x, limit, limit, x)
     rounded = x * (factor / math.log(2)) + _ROUNDER
     r = x - (rounded - _ROUNDER) * (math.log(2) / factor)
     # Padé's [5/5] form, with the factor taken into its coefficients.
@@ -65,21 +67,27 @@ def _exp(x: Lanes) -> Lanes:
 
 
 @inlined
+def slope_from_value(kind: int, f: Lanes) -> Lanes:
+    """f′ for the activations in SLOPE_FOLLOWS."""
+    return 1.0 - f * f if kind == TANH else f - f * f if kind == SIGMOID else f
+
+
+@inlined
 def profile(kind: int, z: Lanes) -> tuple[Lanes, Lanes]:
     """f(z) and f′(z) for the activation NAMES[kind]. For "gaussian", z is −|s − w|² / (2 width²)."""
     if kind == TANH:
         power, top, bottom = _exp_as_ratio(z, 2.0)
         f = (power * top - bottom) / (power * top + bottom)
-        return f, 1.0 - f * f
+        return f, slope_from_value(kind, f)
     if kind == GAUSSIAN:
         f = _exp(z)
-        return f, f
+        return f, slope_from_value(kind, f)
     if kind == RELU:
         return where_greater(0.0, z, 0.0, z), where_greater(z, 0.0, 1.0, 0.0)
     if kind == SIGMOID:
         power, top, bottom = _exp_as_ratio(z, -1.0)
         f = bottom / (power * top + bottom)
-        return f, f - f * f
+        return f, slope_from_value(kind, f)
     size = where_greater(z, 0.0, z, 0.0 - z)
     if kind == ERF:
         bell, x = _exp(0.0 - z * z), where_greater(size, _ERF_SATURATES, _ERF_SATURATES, size)

@@ -1,6 +1,6 @@
 """The network V(s) = α ∫ a σ(s; w) ν(da, dw), and the gradient of σ that moves its neurons."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +8,11 @@ import numpy as np
 from meanfield.arrays import Array
 from meanfield.errors import InputError
 from meanfield.model import neurons
-from meanfield.model.activations import LINEAR, NAMES, Activation
+from meanfield.model.activations import LINEAR, NAMES, SLOPE_FOLLOWS, Activation
+from meanfield.simd import aligned_zeros
 
-_NOWHERE = np.empty((1, 0, 0))
+_KEPT_PAIRS = 1 << 25  # at most, for a quarter of a gigabyte
+_NO_TABLE = np.empty((1, 0, 0))
 
 
 @dataclass(frozen=True)
@@ -60,34 +62,30 @@ class Features:
     def __init__(self, activation: str | Activation, inputs: Array, width: float | None) -> None:
         self.inputs, self.width = _packed(inputs), width
         self._own = activation if isinstance(activation, Activation) else None
-        self._form = (
-            NAMES.index(activation) if isinstance(activation, str) else neurons.TABULATED,
-            float(width or 0),
-            self.inputs,
-        )
+        self._kind = NAMES.index(activation) if isinstance(activation, str) else neurons.TABULATED
+        self._loops = neurons.loops(self._kind)
+        self._form = float(width or 0), _packed(np.pad(inputs, ((0, 0), (0, max(0, neurons.FUSED - inputs.shape[1])))))
 
     def evaluate(self, w: Array) -> Array:
         """f(z) and f′(z), stacked in an array of shape (2, S, n)."""
         return self._table(w)[..., : w.shape[1]]
 
-    def output(self, theta: Array, weights: Array, direction: Array = _NOWHERE[0]) -> Array:
-        """Σ_i weights_i a_i σ(s; w_i), of shape (S,), or its derivative as the neurons move along `direction`."""
-        theta, weights, direction, out = (
-            _packed(theta),
-            _packed(weights),
-            _packed(direction),
-            np.zeros(len(self.inputs)),
-        )
-        for table, start, stop in self._runs(theta):
-            neurons.add_outputs(*self._form, table, theta, start, stop, weights, direction, out)
-        return out
+    def output(self, theta: Array, weights: Array, kept: Array | None = None) -> Array:
+        """Σ_i weights_i a_i σ(s; w_i), of shape (S,). It writes σ into `kept`."""
+        return self._sweep(self._loops.add_outputs, kept, np.zeros(len(self.inputs)), theta, weights)
 
-    def velocity(self, theta: Array, c: Array) -> Array:
-        """∇_θ (a Σ_s c_s σ(s; w)), of shape (d, n)."""
-        theta, c, out = _packed(theta), _packed(c), np.empty(theta.shape)
-        for table, start, stop in self._runs(theta):
-            neurons.write_velocities(*self._form, table, theta, start, stop, c, out)
-        return out
+    def tangent(self, theta: Array, weights: Array, direction: Array) -> Array:
+        """The derivative of `output` as the neurons move along `direction` (d, n)."""
+        return self._sweep(self._loops.add_tangents, None, np.zeros(len(self.inputs)), theta, weights, direction)
+
+    def velocity(self, theta: Array, c: Array, kept: Array | None = None) -> Array:
+        """∇_θ (a Σ_s c_s σ(s; w)), of shape (d, n). It reads σ from `kept`, which `output` has just filled."""
+        return self._sweep(self._loops.write_velocities, kept, np.empty(theta.shape), theta, c)
+
+    def room_to_keep(self, count: int) -> Array | None:
+        """Room to keep σ of `count` neurons between two passes, where that is quicker than computing it again."""
+        pairs = len(self.inputs) * -(-count // neurons.TILE) * neurons.TILE
+        return aligned_zeros(1, pairs)[None] if self._kind in SLOPE_FOLLOWS and 0 < pairs <= _KEPT_PAIRS else None
 
     def partials(self, w: Array, slope: Array) -> Iterator[Array]:
         """∂σ/∂w_j (S, n) for each j, from the `slope` that `evaluate` gave."""
@@ -102,19 +100,21 @@ class Features:
 
     def _table(self, w: Array) -> Array:
         if self._own is None:
-            return neurons.tabulate(*self._form, _packed(w))
-        table = neurons.tabulate(LINEAR, *self._form[1:], _packed(w))
+            return self._loops.tabulate(*self._form, _packed(w))
+        table = neurons.loops(LINEAR).tabulate(*self._form, _packed(w))
         table[0, :, w.shape[1] :] = table[0, :, :1]  # the padding must be where the user's function is finite
         table[1] = self._own.derivative(table[0])
         table[0] = self._own.function(table[0])
         return table
 
-    def _runs(self, theta: Array) -> Iterable[tuple[Array, int, int]]:
-        """A built-in activation takes all neurons in one run. A user's is tabulated a few at a time."""
-        count, step = theta.shape[1], max(neurons.PACK, (1 << 16) // len(self.inputs))
-        if self._own is None:
-            return [(_NOWHERE, 0, count)]
-        return ((self._table(theta[1:, k : k + step]), k, min(k + step, count)) for k in range(0, count, step))
+    def _sweep(self, loop: Callable[..., None], kept: Array | None, out: Array, theta: Array, *arrays: Array) -> Array:
+        """A built-in activation takes all neurons at once. A user's is tabulated a few at a time."""
+        theta, arguments, count = _packed(theta), [_packed(array) for array in arrays], theta.shape[1]
+        step = max(1, count) if self._own is None else max(neurons.PACK, (1 << 16) // len(self.inputs))
+        for start in range(0, count, step):
+            table = self._table(theta[1:, start : start + step]) if self._own else _NO_TABLE if kept is None else kept
+            loop(*self._form, table, theta, start, min(start + step, count), *arguments, out)
+        return out
 
 
 def _packed(array: Array) -> Array:

@@ -17,11 +17,12 @@ class Flow:
         self.features, self.drive, self.alpha = problem.features, problem.drive, problem.network.alpha
         self.weights, self.team = weights, team or Team()
         self.states = problem.process.size
+        self._kept = self.features.room_to_keep(len(weights))
 
     def __call__(self, theta: Array) -> tuple[Array, Array]:
         """The velocity (d, n) and V (S,)."""
-        value = self.value(theta)
-        return self.velocity(theta, self.drive(value)), value
+        value = self.alpha * self.team.sum(self.features.output(theta, self.weights, self._kept))
+        return self.features.velocity(theta, self.drive(value) / self.alpha, self._kept), value
 
     def value(self, theta: Array) -> Array:
         """V (S,)."""
@@ -33,7 +34,7 @@ class Flow:
 
     def tangent(self, theta: Array, direction: Array) -> Array:
         """The derivative of V (S,) as the neurons move along `direction` (d, n)."""
-        return self.alpha * self.team.sum(self.features.output(theta, self.weights, direction))
+        return self.alpha * self.team.sum(self.features.tangent(theta, self.weights, direction))
 
     def kernel(self, theta: Array, metric: Array | None = None) -> Array:
         """The tangent kernel K (S, S) = E[σσ] + E[a² ∇σ·∇σ], at a cost of O(n S²).

@@ -29,14 +29,10 @@ def uniform_grid(box: Array, cells: Array, degree: int) -> Grid:
     )
 
 
-def mass_outside(grid: Grid, theta: Array, weights: Array) -> float:
-    return float(weights[grid.locate(theta)[0] < 0].sum())
-
-
 def check_covers(problem: Problem, grid: Grid, name: str) -> None:
     law = problem.initial
     cloud = sobol_cloud(law, 2048, scramble=0)
-    if (cut := mass_outside(grid, cloud.theta, cloud.weights)) > _MOST_CUT:
+    if (cut := cloud.weights[grid.locate(cloud.theta)[0] < 0].sum()) > _MOST_CUT:
         first = int(grid.is_product and problem.mesh.file is not None)
         ranges = zip(problem.parameter_names, law.mean - 4.5 * law.std, law.mean + 4.5 * law.std, strict=True)
         needed = ", ".join(f"{low:.3g} ≤ {name} ≤ {high:.3g}" for name, low, high in list(ranges)[first:])

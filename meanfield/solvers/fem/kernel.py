@@ -24,7 +24,7 @@ import numpy as np
 from numba import njit
 
 from meanfield.arrays import Array
-from meanfield.simd import Lanes, inlined, load, peek, store, tile, total, where_greater, zeros
+from meanfield.simd import Lanes, aligned_zeros, inlined, load, peek, store, tile, total, where_greater, zeros
 from meanfield.solvers.fem.tables import Stencil, facets, stencil
 
 
@@ -99,8 +99,7 @@ def stage_kernel(cell_type: str, degree: int, nodes: int, lanes: int) -> Callabl
         interpolate_at, interpolate, trace_at, trace, project_at, project, transport_at, gradient, lift = stencil
         chunks, padded, nothing = u.shape[1], along_a.shape[1], zeros(width)
 
-        room = np.zeros(returned + width + 8)
-        work = room[(-room.ctypes.data) % 64 // 8 :]
+        work = aligned_zeros(1, returned + width)
         face_values, is_open = np.zeros((chunks * lanes + 1) * points), np.ones(chunks * lanes + 1)
         is_wall = np.zeros(chunks * lanes + 1)
         is_wall[0] = is_wall[intervals] = 1.0

@@ -11,7 +11,7 @@ from meanfield.results.grid import Grid
 from meanfield.solvers.characteristics import Characteristics
 from meanfield.solvers.fem import cost
 from meanfield.solvers.fem.attempt import Attempt, Plan, attempt
-from meanfield.solvers.fem.given import file_grid, mass_outside, uniform_grid
+from meanfield.solvers.fem.given import file_grid, uniform_grid
 from meanfield.solvers.fem.pilot import Pilot
 from meanfield.solvers.fem.sizing import Sizer
 from meanfield.solvers.fem.skeleton import skeleton
@@ -100,11 +100,14 @@ class Refinement:
         output = max(1.0, problem.network.alpha * float(np.abs(grid.box[0]).max() / pilot.scale) / 10)
         negligible = 1e-17 if self.fixed else 3e-5 * problem.tolerance / output / 4 ** len(self.outcomes)
         states, spread = self._skeleton
+        escaped = grid.locate(pilot.theta.reshape(-1, problem.dimension))[0].reshape(len(pilot.time), -1) < 0
+        outside = np.logical_or.accumulate(escaped) @ pilot.weights
         return Plan(
             grid,
             states,
             spread,
             cost.predict(grid, pilot, len(states)),
+            outside,
             negligible,
             0.0 if self.fixed else 0.1 * problem.tolerance / 2 ** len(self.outcomes),
             earlier=earlier or {},
@@ -167,15 +170,14 @@ class Refinement:
         count = min(len(value), len(level.value))
         if count == 0:
             return Outcome(done, np.empty(0), np.empty(0), np.empty(0), np.inf)
-        outside = np.maximum.accumulate([mass_outside(done.plan.grid, theta, pilot.weights) for theta in pilot.theta])
-        frame = np.searchsorted(pilot.time, self.problem.times[:count]).clip(max=len(outside) - 1)
+        frame = np.searchsorted(pilot.time, self.problem.times[:count]).clip(max=len(pilot.time) - 1)
         moments = np.array([run.second_moment[:count] for run in level.tracks])
         mean, noise = moments.mean(axis=0), 2 * moments.std(axis=0, ddof=1) / np.sqrt(len(moments))
         return Outcome(
             done,
             np.abs(value[:count] - level.value[:count]).max(axis=1) / level.scale,
             level.uncertainty[:count],
-            outside[frame],
+            done.plan.outside[frame],
             float(((np.abs(done.series("second_moment")[:count] - mean) - noise) / mean).max()),
         )
 

@@ -167,7 +167,7 @@ def _result(problem: Problem, refinement: Refinement, diverged_at: float | None,
 def _diagnose(best: Outcome, refinement: Refinement) -> tuple[str, str]:
     """What went wrong beyond a mere miss, and what to change."""
     problem, done = refinement.problem, best.attempt
-    mesh, grid, reached = problem.mesh, done.plan.grid, float(done.record["reached"])
+    mesh, reached = problem.mesh, float(done.record["reached"])
     unstable = f"The mesh is too coarse: the solution blew up at t = {reached:.4g}, though learning does not diverge."
     fault = {
         "blew up": unstable,
@@ -177,12 +177,9 @@ def _diagnose(best: Outcome, refinement: Refinement) -> tuple[str, str]:
     if (np.abs(done.series("mass") - 1) > 1e-6).any():
         fault = fault or "The cells are too coarse to see the initial law."
     advice = []
-    visited = refinement.pilot.theta[-1]
-    if (
-        outside := float(refinement.pilot.weights[grid.locate(visited)[0] < 0].sum() + best.wall_mass.max(initial=0))
-    ) > problem.tolerance / 2:
+    if (outside := done.plan.outside[-1]) > problem.tolerance / 4:
         box = [[float(f"{x:.3g}") for x in ends] for ends in choose_box(problem, refinement.pilot)]
-        advice.append(f"Up to {min(outside, 1):.1e} of the mass meets a wall: enlarge the mesh to cover {box}.")
+        advice.append(f"{outside:.1e} of the mass meets a wall: enlarge the mesh to cover {box}.")
     if mesh.cells is not None:
         advice.append(f"Raise mesh.cells, say to {[2 * n for n in mesh.cells]}, or remove [mesh] to have one chosen.")
     elif mesh.file is not None:

@@ -9,6 +9,7 @@ from meanfield.model.initial import InitialLaw, Marginal
 from meanfield.results.basis import BOXES, basis, quadrature
 from meanfield.results.grid import Grid, measures, positions
 from meanfield.results.shards import pieces
+from meanfield.simd import aligned_zeros
 from meanfield.solvers.fem.kernel import Axis
 from meanfield.solvers.fem.partition import Partition
 from meanfield.solvers.fem.tables import interval_operator
@@ -51,8 +52,7 @@ class Space:
     def zeros(self) -> Array:
         """An array of unknowns that starts on a cache line. Pages that stay zero take no memory."""
         shape = (self.partition.local, self.chunks, self.basis.size, self.grid.a_nodes, self.lanes)
-        room = np.zeros(int(np.prod(shape)) + 8)
-        return room[-room.ctypes.data % 64 // 8 :][: len(room) - 8].reshape(shape)
+        return aligned_zeros.py_func(1, int(np.prod(shape))).reshape(shape)
 
     def chunked(self, values: Array) -> Array:
         """(intervals, nodes) → (chunks, nodes, lanes)"""

@@ -45,7 +45,9 @@ def rate_by_ufl(problem, whole, drive, coefficients):
     weak = rho * ufl.dot(velocity, ufl.grad(test)) * dx - flux * ufl.jump(test) * ufl.dS(
         metadata={"quadrature_degree": 2 * degree}
     )
-    outflow = rho * ufl.max_value(ufl.dot(velocity, normal), 0)
+    outflow = (
+        dolfinx.fem.Constant(mesh, float(problem.mesh.box is None)) * rho * ufl.max_value(ufl.dot(velocity, normal), 0)
+    )
     ds = ufl.ds(metadata={"quadrature_degree": 2 * degree})
     options = {"cffi_extra_compile_args": ["-O0"]}
     per_cell = ufl.TestFunction(constants := dolfinx.fem.functionspace(mesh, ("DG", 0)))
@@ -80,13 +82,15 @@ def compiler_on_path(monkeypatch):
 @pytest.mark.parametrize(
     ("cell", "degree"), [("triangle", 3), ("quadrilateral", 3), ("tetrahedron", 2), ("hexahedron", 2)]
 )
-def test_kernel_equals_ufl_on_a_mesh_of_all_of_theta(cell, degree, compiler_on_path):
+@pytest.mark.parametrize("soft_walls", [True, False])
+def test_kernel_equals_ufl_on_a_mesh_of_all_of_theta(cell, degree, soft_walls, compiler_on_path):
     problem, grid, rng = (
         walk_with(SIZES[cell]),
         shuffled_grid(cell, 2 if SIZES[cell] == 3 else 4, 2.0, degree),
         np.random.default_rng(0),
     )
     value, u = rng.normal(size=5), rng.normal(size=(len(grid.cells), basis(cell, degree).size))
+    problem = problem if soft_walls else problem.replace(mesh=mf.Mesh(box=grid.box))
     theirs = rate_by_ufl(problem, grid, problem.drive(value), u)
     np.testing.assert_allclose(
         rate_by_kernel(problem, grid, value, u[..., None, None])[..., 0, 0], theirs, atol=1e-11 * np.abs(theirs).max()

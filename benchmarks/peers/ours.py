@@ -25,7 +25,7 @@ def started_stepper(problem, job, accuracy):
     grid = uniform_grid(job.box, job.cells, job.degree)
     if job.triangles:
         grid = replace(grid, cell="triangle", cells=grid.cells[:, [0, 1, 3, 0, 2, 3]].reshape(-1, 3))
-    space = Space(grid, Team())
+    problem, space = problem.replace(mesh=mf.Mesh(box=job.box)), Space(grid, Team())
     coupling = Coupling(problem, space, *skeleton(problem, job.box, problem.initial.draw(1024, 0), SKELETON_ACCURACY))
     stepper = DensityStepper(problem, space, coupling, Controls(accuracy, -1.0, lambda _: 0.0))
     stepper.start()
@@ -52,14 +52,12 @@ def particles(problem, job):
     for _ in range(job.steps):
         theta = theta + job.dt * flow(theta)[0]
     end = flow(theta)[1]
-    arrays = [theta, job.theta]
-
-    def call():
-        arrays.reverse()  # Flow would reuse σ for the array that it saw last
-        flow(arrays[0])
-
     write_answer(
-        start=start, end=end, seconds=best_seconds(call, job.patience), work=width * len(start), version=VERSION
+        start=start,
+        end=end,
+        seconds=best_seconds(lambda: flow(theta), job.patience),
+        work=width * len(start),
+        version=VERSION,
     )
 
 

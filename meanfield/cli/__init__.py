@@ -1,5 +1,6 @@
 """The command line: it parses, calls and prints. Commands import what they need, so that --help stays quick."""
 
+import gc
 import os
 import sys
 import time
@@ -15,6 +16,7 @@ BAD_INPUT, STOPPED, INTERNAL_ERROR = 2, 4, 70
 def main() -> None:
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(name, "1")
+    gc.set_threshold(200_000)  # collections during the imports would take a tenth of a short run
     from meanfield.cli.app import app
 
     if launched_rank() > 0 and launched_ranks() > 1:

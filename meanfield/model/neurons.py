@@ -99,7 +99,9 @@ def loops(kind: int) -> Loops:
         return table
 
     @compiled
-    def add_outputs(width: float, inputs: Array, table: Array, theta: Array, start: int, stop: int, weights: Array, out: Array) -> None:
+    def add_outputs(
+        width: float, inputs: Array, table: Array, theta: Array, start: int, stop: int, weights: Array, out: Array
+    ) -> None:
         """Add Σ_i weights_i a_i σ(s; w_i) to `out` (S,)."""
         keep = keeps and table.size > 0
         tile, outer = aligned_zeros(1 + inputs.shape[1], _ROW), aligned_zeros(1, _ROW)[0]
@@ -120,7 +122,15 @@ def loops(kind: int) -> Loops:
 
     @compiled
     def add_tangents(
-        width: float, inputs: Array, table: Array, theta: Array, start: int, stop: int, weights: Array, direction: Array, out: Array
+        width: float,
+        inputs: Array,
+        table: Array,
+        theta: Array,
+        start: int,
+        stop: int,
+        weights: Array,
+        direction: Array,
+        out: Array,
     ) -> None:
         """Add the derivative of that sum, as the neurons move along `direction` (d, n), to `out`."""
         size = inputs.shape[1]
@@ -132,7 +142,11 @@ def loops(kind: int) -> Loops:
             for i in range(count):
                 moves[0, i] = peek(weights, first + i) * peek(direction, first + i)
                 for d in range(1, len(theta)):
-                    move = peek(weights, first + i) * peek(theta, first + i) * peek(direction, d * theta.shape[1] + first + i)
+                    move = (
+                        peek(weights, first + i)
+                        * peek(theta, first + i)
+                        * peek(direction, d * theta.shape[1] + first + i)
+                    )
                     moves[d, i] = move / (width * width) if kind == GAUSSIAN else move
                     if kind == GAUSSIAN:
                         moves[1 + size, i] -= moves[d, i] * tile[d, i]
@@ -147,7 +161,9 @@ def loops(kind: int) -> Loops:
                 out[state] += total(summed)
 
     @compiled
-    def write_velocities(width: float, inputs: Array, table: Array, theta: Array, start: int, stop: int, c: Array, out: Array) -> None:
+    def write_velocities(
+        width: float, inputs: Array, table: Array, theta: Array, start: int, stop: int, c: Array, out: Array
+    ) -> None:
         """Write ∇_θ (a Σ_s c_s σ(s; w)) into the same columns of `out`."""
         size, kept = inputs.shape[1], keeps and table.size > 0
         tile, sums = aligned_zeros(1 + size, _ROW), aligned_zeros(2 + size, _ROW)  # g, ∇g, and one state's slopes

@@ -8,8 +8,9 @@ Weak form on a cell K with v = (g, a ∇g), where ρ↑ is the upwind value:
 
     d/dt ∫_K ρ φ = ∫_K ρ v·∇φ − ∫_∂K ρ↑ v·n φ.
 
-Nothing flows in through a wall, and what flows out is put back evenly across the cell that it left. With a plain
-zero flux, the polynomial would go on following that mass beyond the wall, and grow without bound.
+A wall carries no flux, or is soft. With no flux, the polynomial goes on following mass beyond the wall: that is the
+more accurate for a while, and then grows without bound. A soft wall lets mass out and puts it back evenly across the
+cell that it left, which stays bounded.
 
 Every a sees the same operator in w, so the kernel works on packs of values along a. A chunk is `lanes` intervals
 of a, and an array of unknowns is (cell, chunk, basis function in w, node in a, lane). On a mesh of all of Θ the
@@ -37,6 +38,7 @@ class Cells(NamedTuple):
     even: Array  # (cells, basis): ∫ φ of a unit mass spread evenly over the cell
     active: Array  # (cells, 2): the range of chunks that is updated; no flux crosses into the others
     pace: Array  # (cells, chunks × lanes): the factor, at most 1, on the velocity of the mass in each
+    soft_walls: bool
 
 
 class Axis(NamedTuple):
@@ -94,7 +96,7 @@ def stage_kernel(cell_type: str, degree: int, nodes: int, lanes: int) -> Callabl
     ) -> None:
         """out = blend × base + (1 − blend)(u + dt L u), and moments = ∫ a out da for each basis function."""
         along_a, along_w, normal = velocity
-        neighbour, match, inverse_mass, even, active, pace = cells
+        neighbour, match, inverse_mass, even, active, pace, soft_walls = cells
         a_values, a_moment, inverse_width, a_sign, operator, intervals = axis
         interpolate_at, interpolate, trace_at, trace, project_at, project, transport_at, gradient, lift = stencil
         chunks, padded, nothing = u.shape[1], along_a.shape[1], zeros(width)
@@ -157,7 +159,7 @@ def stage_kernel(cell_type: str, degree: int, nodes: int, lanes: int) -> Callabl
             for side in range(sides):
                 other = peek(neighbour, cell * sides + side)
                 first = side * side_points
-                if other >= 0 and not peek(active, 2 * other) <= chunk < peek(active, 2 * other + 1):
+                if not (soft_walls if other < 0 else peek(active, 2 * other) <= chunk < peek(active, 2 * other + 1)):
                     for p in range(first, first + side_points):
                         store(work, fluxes + p * width, nothing)
                 elif other >= 0 and sign != 0:
@@ -191,7 +193,7 @@ def stage_kernel(cell_type: str, degree: int, nodes: int, lanes: int) -> Callabl
             for n in range(nodes):
                 value = load(work, (chunk & 1) * rows + q * width + n * lanes, lanes)
                 rate += load(operator, n * width, width) * tile(value, nodes)
-            if chunk == 0 or chunk == chunks - 1:
+            if soft_walls and (chunk == 0 or chunk == chunks - 1):
                 rising = np.intp(peek(along_a, cell * padded + q) > 0)
                 flux = load(face_values, q * len(is_open) + face + rising, lanes) * load(is_wall, face + rising, lanes)
                 rate += (load(operator, (nodes + rising) * width, width) + (2.0 * rising - 1.0)) * tile(flux, nodes)

@@ -44,21 +44,25 @@ class Partition:
         wanted = self.mesh.comm.alltoall([ghosts[owners == rank] for rank in range(team.size)])
         self._sends = {rank: cells - index_map.local_range[0] for rank, cells in enumerate(wanted) if len(cells)}
         self._receives = {int(rank): self.owned + np.flatnonzero(owners == rank) for rank in np.unique(owners)}
+        self._known_layouts: dict[int, list[dict[int, MPI.Datatype]]] = {}
 
     def exchange(self, rows: Array) -> Array:
         """Fill the ghosts' rows of an array with one row per local cell from their owners. Collective."""
         if self._sends or self._receives:
-            # Whole rows move as blocks of memory; DOLFINx's scatterer would index every number.
-            comm = self.team.comm
-            inbox = {
-                rank: np.empty((len(cells), *rows.shape[1:]), rows.dtype) for rank, cells in self._receives.items()
-            }
-            outbox = {rank: rows[cells] for rank, cells in self._sends.items()}
-            requests = [comm.Irecv(block, rank) for rank, block in inbox.items()]
-            MPI.Request.Waitall(requests + [comm.Isend(block, rank) for rank, block in outbox.items()])
-            for rank, block in inbox.items():
-                rows[self._receives[rank]] = block
+            # MPI reads and writes whole rows in place; DOLFINx's scatterer would index every number.
+            comm, (sends, receives) = self.team.comm, self._layouts(rows[0].nbytes)
+            requests = [comm.Irecv([rows, 1, layout], rank) for rank, layout in receives.items()]
+            MPI.Request.Waitall(requests + [comm.Isend([rows, 1, layout], rank) for rank, layout in sends.items()])
         return rows
+
+    def _layouts(self, row_bytes: int) -> list[dict[int, MPI.Datatype]]:
+        if row_bytes not in self._known_layouts:
+            row = MPI.BYTE.Create_contiguous(row_bytes)
+            self._known_layouts[row_bytes] = [
+                {rank: row.Create_indexed_block(1, cells.tolist()).Commit() for rank, cells in lists.items()}
+                for lists in (self._sends, self._receives)
+            ]
+        return self._known_layouts[row_bytes]
 
     def continuous_nodes(self, degree: int) -> tuple[Array, Array]:
         """The continuous Lagrange nodes (nodes, D) of the local cells, and each cell's list of them."""

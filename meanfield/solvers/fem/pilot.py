@@ -39,7 +39,10 @@ class Pilot:
 
 def fly(problem: Problem) -> Pilot:
     """Each neuron has d weightless shadows, nudged along the axes, which measure how the flow stretches."""
-    cloud, size = sobol_cloud(problem.initial, _POINTS, scramble=100, spread=0.6), problem.dimension
+    # The pilot also measures the mass that passes a user's walls, which takes more neurons.
+    walled = problem.mesh.box is not None or problem.mesh.file is not None
+    points = _POINTS * (8 if walled and problem.process.size <= 100 else 1)
+    cloud, size = sobol_cloud(problem.initial, points, scramble=100, spread=0.6), problem.dimension
     count, weights = len(cloud.weights), cloud.weights
     with_shadows = Cloud(np.tile(cloud.theta, (size + 1, 1)), np.pad(weights, (0, count * size)), np.arange(0))
     stepper = FlowStepper(problem, with_shadows, accuracy=1e-4)

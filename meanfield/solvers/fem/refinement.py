@@ -19,7 +19,7 @@ from meanfield.solvers.resources import gigabytes, memory_limit
 from meanfield.solvers.watcher import Context, Record
 
 _MOMENT_TOLERANCE = 0.012
-_FOCUS = (0.0, 0.15, 0.3, 0.4, 0.4, 0.4, 0.4, 0.4)  # of each attempt; see Sizer
+_FOCUS = (0.0, 0.15, 0.4, 0.4, 0.4, 0.4, 0.4, 0.4)  # of each attempt; see Sizer
 _CHEAP_SECONDS = 0.7
 _REFERENCE_SHARE = 0.5  # of the budget
 
@@ -36,7 +36,8 @@ class Outcome:
 
     @property
     def estimate(self) -> Array:
-        return self.gap + self.uncertainty + self.wall_mass
+        # The gap holds what the walls do to V. Their mass is an error of the density, even where V hides it.
+        return np.maximum(self.gap + self.uncertainty, self.wall_mass)
 
     def merit(self, tolerance: float) -> tuple[int, int, float]:
         holds = int(np.logical_and.accumulate(self.estimate <= tolerance).sum())
@@ -83,7 +84,7 @@ class Refinement:
             if number == attempts:
                 self.obstacle = f"{attempts} meshes did not reach it: try --method characteristics."
                 return
-            axes = 1 if self._from_file else problem.dimension
+            axes = 1 if self._from_file else max(3, problem.dimension)  # in a plane, cells are cheap: grow boldly
             sizer = Sizer(problem, self.pilot, _FOCUS[number])
             # Where the narrow cells of a focused mesh cost too many steps, an unfocused one may still fit.
             wanted, least = grid.dofs * growth**axes, grid.dofs * 1.12**axes
@@ -143,19 +144,19 @@ class Refinement:
         )
         for _ in range(4):
             outcome = self._compare(done)
-            if outcome.estimate.max() <= tolerance:
+            if (outcome.gap + outcome.uncertainty).max() <= tolerance:
                 # An estimate far above the error says little, so it is tightened where that costs next to nothing.
                 obstacle = self.reference.obstacle
                 self.reference.refine(max(outcome.gap.max() / 2, tolerance / 300), _CHEAP_SECONDS)
                 self.reference.obstacle = obstacle
                 return
-            miss = outcome.gap + outcome.wall_mass
+            miss = outcome.gap
             room = tolerance - miss + outcome.uncertainty / 6  # part of the gap is their own error
             least = max(
                 0.4 * tolerance if not self.fixed else 0.15 * tolerance, 0.5 * miss.max() * (miss.max() > tolerance)
             )
             wanted = np.where(
-                outcome.estimate > tolerance, np.minimum(0.9 * room, 0.85 * outcome.uncertainty), tolerance
+                miss + outcome.uncertainty > tolerance, np.minimum(0.9 * room, 0.85 * outcome.uncertainty), tolerance
             )
             self.reference.refine(np.maximum(wanted, least), budget)
 

@@ -24,7 +24,8 @@ _OUTLIERS = 0.01
 
 
 class Sizer:
-    """With `focus` above 0, cells of w also shrink towards the width of the filaments, by that power.
+    """With `focus` above 0, cells of w also shrink towards the width of the filaments, by that power, and
+    move from the separatrices to the neurons of large |a|, whose errors grow fastest.
 
     Roughness is a derivative, and does not see a separatrix that lies a short way from a filament. Ringing does.
     """
@@ -68,10 +69,11 @@ class Sizer:
         """(halvings, samples): the most that a cell of each width at each place spoils at any time."""
         pilot, (low, high) = self.pilot, self.box[axis]
         place, frames = ((pilot.theta[..., axis] - low) / (high - low)).clip(0, 1 - 1e-12), len(pilot.time)
+        importance = pilot.importance * np.abs(pilot.theta[..., 0]).max(axis=0) ** (2.5 * focus)
+        importance *= pilot.importance.sum() / (importance.sum() + 1e-300)
         # A lone neuron on a separatrix stands for far less mass than it weighs.
-        ceilings = [
-            _upper_bound(r, pilot.importance, _OUTLIERS * pilot.importance.sum()) for r in pilot.roughness[..., axis]
-        ]
+        outliers = (_OUTLIERS + focus / 3) * importance.sum()
+        ceilings = [_upper_bound(r, importance, outliers) for r in pilot.roughness[..., axis]]
         roughness = np.minimum(pilot.roughness[..., axis], np.array(ceilings)[:, None])
         if axis > 0:
             roughness *= (pilot.sharpness[..., axis] / roughness).clip(1, 1e3) ** focus
@@ -81,7 +83,7 @@ class Sizer:
             share = (roughness * width / _SATURATION).clip(max=1) ** (self.degree + 1)
             bins = 2 ** (halving + 1)  # half cells, summed in threes so that no choice of edges is favoured
             index = (place * bins).astype(int) + bins * np.arange(frames)[:, None]
-            sums = np.bincount(index.ravel(), (share * pilot.importance).ravel(), frames * bins).reshape(frames, bins)
+            sums = np.bincount(index.ravel(), (share * importance).ravel(), frames * bins).reshape(frames, bins)
             padded = np.pad(sums, ((0, 0), (1, 1)))
             worst = (sums + (padded[:, :-2] + padded[:, 2:]) / 2).max(axis=0)
             spoilt[halving] = worst[((np.arange(_SAMPLES) + 0.5) * bins / _SAMPLES).astype(int)]

@@ -184,7 +184,11 @@ def _diagnose(best: Outcome, refinement: Refinement) -> tuple[str, str]:
         advice.append(f"Raise mesh.cells, say to {[2 * n for n in mesh.cells]}, or remove [mesh] to have one chosen.")
     elif mesh.file is not None:
         advice.append("Refine mesh.file or raise mesh.degree, or remove [mesh] to have one chosen.")
-    if refinement.fixed and best.uncertainty.max(initial=0) > max(problem.tolerance / 2, best.gap.max(initial=0)):
+    if (
+        refinement.reference.obstacle
+        and refinement.fixed
+        and best.uncertainty.max(initial=0) > max(problem.tolerance / 2, best.gap.max(initial=0))
+    ):
         advice = [f"The characteristics that check the mesh are too coarse. {refinement.reference.obstacle}"]
     return fault, " ".join([*advice, refinement.obstacle])
 

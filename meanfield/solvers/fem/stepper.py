@@ -42,8 +42,10 @@ class DensityStepper:
         self.u, self._odd, self._even = space.zeros(), space.zeros(), space.zeros()
         self.region = Region(space, controls.negligible)
         even = space.integrals / space.measure[: space.owned].sum(axis=1, keepdims=True)
+        # The solver's own box leaves only ringing to meet a wall. A user's may cut off mass that V needs.
+        soft_walls = problem.mesh.box is None and problem.mesh.file is None
         self._cells = Cells(
-            partition.neighbour, partition.match, 1 / space.mass, even, self.region.active, self.region.pace
+            partition.neighbour, partition.match, 1 / space.mass, even, self.region.active, self.region.pace, soft_walls
         )
         self._kernel, self._stencil = (
             stage_kernel(grid.cell, grid.degree, grid.a_nodes, space.lanes),

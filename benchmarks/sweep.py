@@ -28,11 +28,13 @@ def answer(seed):
 
 
 def has_reference(seed):
-    try:
-        return bool(answer(seed))
-    except NoReference:
-        print(f"{seed:3} is left out: it has no reference", flush=True)
-        return False
+    if not (marker := CACHE / f"reference-{seed}.none").exists():
+        try:
+            return bool(answer(seed))
+        except NoReference:
+            marker.touch()
+    print(f"{seed:3} is left out: it has no reference", flush=True)
+    return False
 
 
 def trial(seed, method, budget):

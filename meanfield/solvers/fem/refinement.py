@@ -20,6 +20,7 @@ from meanfield.solvers.watcher import Context, Record
 
 _MOMENT_TOLERANCE = 0.012
 _FOCUS = (0.0, 0.15, 0.4, 0.4, 0.4, 0.4, 0.4, 0.4)  # of each attempt; see Sizer
+WALL_WEIGHT, MOST_WALL_MASS = 0.2, 0.01
 _CHEAP_SECONDS = 0.7
 _REFERENCE_SHARE = 0.5  # of the budget
 
@@ -37,7 +38,7 @@ class Outcome:
     @property
     def estimate(self) -> Array:
         # The gap holds what the walls do to V. Their mass is an error of the density, even where V hides it.
-        return np.maximum(self.gap + self.uncertainty, self.wall_mass)
+        return np.maximum(self.gap + self.uncertainty, WALL_WEIGHT * self.wall_mass)
 
     def merit(self, tolerance: float) -> tuple[int, int, float]:
         holds = int(np.logical_and.accumulate(self.estimate <= tolerance).sum())
@@ -194,7 +195,7 @@ class Refinement:
         if ended == "done" and outcome.estimate.max() <= tolerance:
             met = sum(len(o.gap) == len(outcome.gap) and o.estimate.max() <= tolerance for o in self.outcomes)
             return 1.3 if moments > 1 and met < 3 else 0.0
-        if outcome.wall_mass.max() > tolerance:
+        if outcome.wall_mass.max() > min(tolerance / WALL_WEIGHT, MOST_WALL_MASS):
             return 0.0
         if ended == "done" and outcome.uncertainty.max() > max(0.9 * tolerance, outcome.gap.max()):
             self.obstacle = f"The characteristics that check the mesh are too coarse. {self.reference.obstacle}"

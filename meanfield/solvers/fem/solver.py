@@ -17,7 +17,7 @@ from meanfield.solvers.characteristics import Characteristics
 from meanfield.solvers.fem import cost
 from meanfield.solvers.fem.given import check_covers, file_grid, uniform_grid
 from meanfield.solvers.fem.pilot import Pilot, fly
-from meanfield.solvers.fem.refinement import Outcome, Refinement
+from meanfield.solvers.fem.refinement import MOST_WALL_MASS, Outcome, Refinement
 from meanfield.solvers.fem.sizing import choose_box
 from meanfield.solvers.fem.skeleton import skeleton
 from meanfield.solvers.fem.space import LANES
@@ -127,6 +127,7 @@ def _extend(earlier: Result, refinement: Refinement, context: Context) -> bool:
         record: Record = series | earlier.series | {name: v[before] for name, v in pictures.items() if v is not None}
         outcome = refinement.solve(refinement.plan(frames.grid, record), may_give_up=not refinement.fixed)
         holds = outcome.attempt.ended == "done" and outcome.estimate.max() <= problem.tolerance
+        holds = holds and outcome.wall_mass.max() <= MOST_WALL_MASS
         if holds or (refinement.fixed and problem.mesh.box is not None):
             context.display.say(f"Continued from t = {earlier.time[-1]:g} on the same mesh.")
             return True
@@ -176,8 +177,10 @@ def _diagnose(best: Outcome, refinement: Refinement) -> tuple[str, str]:
     }.get(done.ended, "")
     if (np.abs(done.series("mass") - 1) > 1e-6).any():
         fault = fault or "The cells are too coarse to see the initial law."
+    if best.wall_mass.max(initial=0) > MOST_WALL_MASS:
+        fault = fault or "The density is bound by the walls."
     advice = []
-    if (outside := done.plan.outside[-1]) > problem.tolerance / 4:
+    if (outside := done.plan.outside[-1]) > min(problem.tolerance / 4, MOST_WALL_MASS):
         box = [[float(f"{x:.3g}") for x in ends] for ends in choose_box(problem, refinement.pilot)]
         advice.append(f"{outside:.1e} of the mass meets a wall: enlarge the mesh to cover {box}.")
     if mesh.cells is not None:

@@ -115,7 +115,7 @@ def one_scramble(spec, points, seed):
 
 
 def reference(spec, most_pairs=2.5e9):
-    """V at the saved times, its scale, and twice its standard error in that unit, aiming at a fifth of the tolerance."""
+    """V at the saved times, its scale, and twice its standard error in that unit, aimed at tolerance / 5."""
     points = 2048
     while True:
         values, scales, stages = zip(*(one_scramble(spec, points, 1000 + k) for k in range(SCRAMBLES)), strict=True)

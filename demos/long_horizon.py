@@ -13,7 +13,7 @@ from meanfield.plots import style
 
 
 def main(out: Path, quick: bool = False) -> dict[str, float]:
-    times, tolerance = np.geomspace(1, 1e6, 61), 1e-3 if quick else 1e-5
+    times, tolerance = np.geomspace(1, 1e6, 61), 1e-4 if quick else 1e-5
     problem = mf.Problem(ring(30, 0.9), mf.Network("tanh"), mf.Gaussian([0, 0, 0], [1, 2, 1.5]), times)
     ax = style.panel(5.2, 3.7)
 

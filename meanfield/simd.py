@@ -5,6 +5,7 @@ Widths are compile-time constants. Offsets count elements from the start of a co
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,19 @@ class Pack(types.Type):
 class _PackModel(models.PrimitiveModel):
     def __init__(self, manager: Any, pack: Pack) -> None:
         super().__init__(manager, pack, pack.llvm)
+
+
+def specialised(*constants: object) -> Callable[[Callable[..., Any]], Any]:
+    """Compile and cache a closure under a name that holds its `constants`.
+
+    Closures that share a name, once cached by different processes, can be given each other's machine code.
+    """
+
+    def compile_as_own(function: Callable[..., Any]) -> Any:
+        function.__qualname__ = "_".join([function.__name__, *map(str, constants)])
+        return njit(cache=True, error_model="numpy", fastmath={"contract"})(function)
+
+    return compile_as_own
 
 
 @njit(cache=True)

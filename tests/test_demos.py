@@ -5,7 +5,7 @@ import runpy
 import pytest
 from PIL import Image
 from pytest import approx
-from support import ROOT
+from support import ROOT, command
 
 
 def run(name, out, quick):
@@ -109,3 +109,20 @@ def test_the_claim_holds_at_the_quick_size(claim, tmp_path):
 def test_the_published_figures(claim, tmp_path):
     claim(figures := run(claim.__name__, tmp_path, quick=False))
     assert {name: figures[name] for name in PUBLISHED[claim]} == approx(PUBLISHED[claim], rel=0.03)
+
+
+@pytest.mark.parametrize("quick", [True, pytest.param(False, marks=pytest.mark.full)])
+def test_a_forgotten_detach_is_named(quick, tmp_path):
+    pytest.importorskip("torch")
+    figures = run("validate_torch", tmp_path, quick)
+    assert figures["correct_passes"] == figures["cause_named"] == 1
+    assert figures["faulty_excess"] > 1
+
+
+def test_the_command_lists_and_runs_demos(tmp_path):
+    listed = command("demo", "list").stdout
+    assert all(script.stem.replace("_", "-") in listed for script in (ROOT / "demos").glob("*.py"))
+    done = command("demo", "theorem-1b", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "runs" / "demos" / "theorem_1b.png").exists()
+    assert command("demo", "theorem-9").returncode == 2

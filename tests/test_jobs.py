@@ -58,7 +58,8 @@ def test_a_run_folder_is_complete_and_movable(unbroken, tmp_path):
 
 
 def test_reading_and_help_start_no_mpi(unbroken):
-    code = f"import sys, meanfield as mf, meanfield.cli.app; assert 'numpy' not in sys.modules; mf.load({str(unbroken)!r}).sample(5, 9)"
+    code = "import sys, meanfield as mf, meanfield.cli.app; assert 'numpy' not in sys.modules"
+    code += f"; mf.load({str(unbroken)!r}).sample(5, 9)"
     done = python(code + "; assert not {'dolfinx', 'mpi4py.MPI'} & set(sys.modules)")
     assert done.returncode == 0, done.stderr
 

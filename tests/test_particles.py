@@ -16,6 +16,7 @@ from meanfield.analysis.cross_check import cross_check
 from meanfield.analysis.distances import SlicedWasserstein
 from meanfield.model.activations import NAMES
 from meanfield.model.network import Features
+from meanfield.model.neurons import loops
 from meanfield.model.rules import Drive
 from meanfield.solvers.cloud import Cloud, FlowStepper
 from meanfield.solvers.flow import Flow
@@ -40,6 +41,12 @@ def test_profiles_equal_the_library_functions(name):
     computed = Features(name, np.array([[0.0 if name == "gaussian" else 1.0]]), 2.0).evaluate(z[None])[:, 0]
     for ours, exact in zip(computed, EXACT[name], strict=True):
         np.testing.assert_allclose(ours, exact(-z * z / 8 if name == "gaussian" else z), rtol=1e-14, atol=1e-14)
+
+
+def test_specialised_loops_never_share_a_name():
+    """With one name, loops that different processes cached can be given each other's code."""
+    compiled = [loop for kind in range(-1, len(NAMES)) for loop in loops(kind)]
+    assert len({loop.py_func.__qualname__ for loop in compiled}) == len(compiled)
 
 
 def with_activation(name, alpha=1.0):

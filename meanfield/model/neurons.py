@@ -13,11 +13,10 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from meanfield.arrays import Array
 from meanfield.model.activations import GAUSSIAN, SLOPE_FOLLOWS, profile, slope_from_value
-from meanfield.simd import Lanes, aligned_zeros, inlined, load, peek, store, total, zeros
+from meanfield.simd import Lanes, aligned_zeros, inlined, load, peek, specialised, store, total, zeros
 
 TABULATED = -1
 FUSED = 2
@@ -80,7 +79,7 @@ def _add(rows: Array, row: int, at: int, pack: Lanes) -> None:
 @cache
 def loops(kind: int) -> Loops:
     """The loops for one activation, which is a constant inside them."""
-    compiled, keeps = njit(cache=True, error_model="numpy"), kind in SLOPE_FOLLOWS
+    compiled, keeps = specialised(kind), kind in SLOPE_FOLLOWS
 
     @compiled
     def tabulate(width: float, inputs: Array, w: Array) -> Array:

@@ -1,5 +1,6 @@
 """A mesh of Θ as plain arrays: its geometry, and which cell a point lies in."""
 
+import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -85,6 +86,12 @@ class Grid:
         """(d, 2)"""
         box = np.column_stack([self.nodes.min(axis=0), self.nodes.max(axis=0)])
         return box if self.a_edges is None else np.vstack([self.a_edges[[0, -1]], box])
+
+    @property
+    def mark(self) -> str:
+        """A short checksum of the geometry, blind to round-off."""
+        edges = np.empty(0) if self.a_edges is None else self.a_edges
+        return f"{zlib.crc32(np.concatenate([self.nodes.ravel(), edges]).round(9).astype(np.float32) + 0):08x}"
 
     def locate(self, theta: Array) -> tuple[Array, Array, Array, Array]:
         """For points (n, d): the cell (−1 outside), the reference point in it, the interval of a, the place in that."""

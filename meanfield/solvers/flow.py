@@ -10,7 +10,8 @@ from meanfield.solvers.team import Team
 class Flow:
     """A weighted cloud of neurons. `theta` is always (d, n): this rank's neurons as columns.
 
-    `weights` (n,) sum to one over all ranks. Every method but `velocity` and `curvature` is collective, and costs O(n S).
+    `weights` (n,) sum to one over all ranks. Methods cost O(n S), and are collective except for `velocity` and
+    `curvature`.
     """
 
     def __init__(self, problem: Problem, weights: Array, team: Team | None = None) -> None:

@@ -101,7 +101,7 @@ def attempt(
         return stepper
 
     def observe(time: float) -> Record:
-        seen: Record = {}
+        seen: Record = {"updated": np.array(stepper.updates / max(stepper.stages, 1) / plan.grid.dofs)}
         masses = repaired_masses(stepper.space, stepper.u)
         if time in saved:
             seen |= diagnostics(stepper.space, stepper.u) | {"value": stepper.value}

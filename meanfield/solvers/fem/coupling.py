@@ -15,7 +15,7 @@ from meanfield.model.problem import Problem
 from meanfield.results.basis import BOXES, SIMPLICES, lagrange, lagrange_table
 from meanfield.results.grid import Grid, determinants, jacobians
 from meanfield.results.shards import pieces
-from meanfield.simd import Lanes, inlined, load, peek, store, total, where_greater, zeros
+from meanfield.simd import Lanes, inlined, load, peek, specialised, store, total, where_greater, zeros
 from meanfield.solvers.fem.kernel import Velocity
 from meanfield.solvers.fem.space import Space
 from meanfield.solvers.fem.tables import facets
@@ -106,7 +106,7 @@ def _size(pack: Lanes) -> Lanes:
 
 @cache
 def _velocity_kernel(size: int, simplex: bool) -> Callable[..., None]:
-    @njit(cache=True, error_model="numpy")
+    @specialised(size, simplex)
     def fill(
         g: Array,
         numbers: Array,

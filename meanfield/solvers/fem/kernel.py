@@ -22,10 +22,21 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from meanfield.arrays import Array
-from meanfield.simd import Lanes, aligned_zeros, inlined, load, peek, store, tile, total, where_greater, zeros
+from meanfield.simd import (
+    Lanes,
+    aligned_zeros,
+    inlined,
+    load,
+    peek,
+    specialised,
+    store,
+    tile,
+    total,
+    where_greater,
+    zeros,
+)
 from meanfield.solvers.fem.tables import Stencil, facets, stencil
 
 
@@ -62,7 +73,7 @@ class Velocity(NamedTuple):
 
 @inlined
 def _row(
-    at: Array, weights: Array, row: int, length: int, source: Array, origin: int, width: int, result: Lanes
+    at: Array, weights: Array, row: int | np.intp, length: int, source: Array, origin: int, width: int, result: Lanes
 ) -> Lanes:
     """`result` plus one row of a sparse table, applied to the packs that start at source[origin]."""
     for entry in range(length):
@@ -81,7 +92,7 @@ def stage_kernel(cell_type: str, degree: int, nodes: int, lanes: int) -> Callabl
     rows = (points + facet_points) * width  # values at the volume points, then fluxes at the facet points
     returned = 2 * rows + points * width  # after rows for this chunk and the next, and rates along a
 
-    @njit(cache=True, error_model="numpy", fastmath={"contract"})
+    @specialised(cell_type, degree, nodes, lanes)
     def stage(
         out: Array,
         u: Array,
@@ -146,7 +157,7 @@ def stage_kernel(cell_type: str, degree: int, nodes: int, lanes: int) -> Callabl
                         end += weight * load(work, values + q * width + n * lanes, lanes)
                     store(face_values, q * len(is_open) + chunk * lanes + rising, end)
 
-        def flux_from(cell: int, chunk: int, point: int, outward: float) -> Lanes:
+        def flux_from(cell: int, chunk: int, point: int | np.intp, outward: float) -> Lanes:
             factor = tile(outward * load(pace, (cell * chunks + chunk) * lanes, lanes), nodes)
             return factor * _row(
                 trace_at, trace, point, n_trace, u, (cell * chunks + chunk) * size * width, width, nothing

@@ -77,7 +77,7 @@ class Refinement:
             plan, spare = self.plan(grid), max(self._remaining(), 0.2 * problem.budget)
             room_for_more = number < attempts and 5 * plan.cost.seconds() * self._slowdown < self._remaining()
             outcome = self.solve(
-                replace(plan, most_updates=2 * spare / plan.cost.stage_seconds * grid.dofs), room_for_more
+                replace(plan, most_updates=1.5 * spare / plan.cost.stage_seconds * grid.dofs), room_for_more
             )
             growth = self._growth_needed(outcome)
             if not growth:
@@ -124,14 +124,14 @@ class Refinement:
             gap = np.abs(value - level.value[index]).max() / level.scale
             return bool(gap - 0.7 * level.uncertainty[index] > 0.9 * problem.tolerance)
 
-        task = f"mesh {number}, {plan.grid.dofs:,} unknowns"
+        # The name carries the mesh's mark, so that a checkpoint is never restored onto another mesh.
+        task = f"mesh {number} ({plan.grid.mark}), {plan.grid.dofs:,} unknowns"
         done = attempt(task, problem, self.pilot, plan, context, frames, doomed if may_give_up else None)
-        stages = float(done.record["stages"])
-        self._work += plan.cost.seconds(stages)
-        if done.ended != "blew up":
-            self._slowdown = plan.cost.seconds(stages) / plan.cost.seconds(
-                plan.cost.stages_by(float(done.record["reached"]))
-            )
+        # Cells outside the updated region still cost a little.
+        updated = 0.15 + 0.85 * done.record.get("updated", np.ones(1))[-1]
+        work = updated * plan.cost.seconds(float(done.record["stages"]))
+        self._work += work
+        self._slowdown = work / plan.cost.seconds(plan.cost.stages_by(float(done.record["reached"])))
         if done.ended == "done":
             self._sharpen(done)
         self.outcomes = [self._compare(earlier) for earlier in [*(o.attempt for o in self.outcomes), done]]

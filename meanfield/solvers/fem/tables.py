@@ -71,8 +71,10 @@ def stencil(cell: str, degree: int) -> Stencil:
 
 @cache
 def interval_operator(degree: int) -> Array:
-    """−∂_a on the unit interval, as (nodes + 4, nodes): what each node adds to the weak derivative, then the lifts of the fluxes
-    at 0 and at 1, then the traces there."""
+    """−∂_a on the unit interval, as (nodes + 4, nodes).
+
+    Its rows are what each node adds to the weak derivative, the lifts of the fluxes at 0 and 1, and the traces there.
+    """
     space = basis("interval", degree)
     ends = space.values(np.array([[0.0], [1.0]]))
     weak = space.gradients(space.points)[0].T * space.weights / space.weights[:, None]

@@ -6,9 +6,9 @@ dependencies:
   - fenics-dolfinx=0.11
   - mpich
   - mpi4py
-  - h5py=*=mpi_mpich_*
+  - h5py * mpi_mpich_*
   - numpy
-  - libblas=*=*openblas
+  - libblas * *openblas
   - scipy
   - numba
   - matplotlib-base

@@ -5,7 +5,10 @@ python benchmarks/sweep.py [--problems 100] [--first 0] [--budget 600]
 
 import argparse
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import count, islice
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -74,7 +77,9 @@ if __name__ == "__main__":
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--budget", type=float, default=600)
     parser.add_argument("--methods", nargs="*", default=["characteristics", "fem"])
+    parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
     seeds = list(islice(filter(has_reference, count(options.first)), options.problems))
-    for method in options.methods:
-        summarise(method, [trial(seed, method, options.budget) for seed in seeds])
+    with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
+        for method in options.methods:
+            summarise(method, list(pool.map(partial(trial, method=method, budget=options.budget), seeds)))

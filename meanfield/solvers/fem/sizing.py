@@ -25,14 +25,15 @@ _OUTLIERS = 0.01
 
 class Sizer:
     """With `focus` above 0, cells of w also shrink towards the width of the filaments, by that power, and
-    move from the separatrices to the neurons of large |a|, whose errors grow fastest.
+    move from the separatrices to the neurons of large |a|, whose errors grow fastest. The box widens too, in case
+    the pilot missed the few that go farthest.
 
     Roughness is a derivative, and does not see a separatrix that lies a short way from a filament. Ringing does.
     """
 
     def __init__(self, problem: Problem, pilot: Pilot, focus: float = 0.0) -> None:
         self.problem, self.pilot, self.degree = problem, pilot, problem.mesh.degree
-        self.box = choose_box(problem, pilot) if problem.mesh.box is None else np.array(problem.mesh.box, dtype=float)
+        self.box = choose_box(problem, pilot, _MARGIN + focus) if problem.mesh.box is None else np.array(problem.mesh.box, dtype=float)
         self._spoilt = [self._log_spoilt(axis, focus) for axis in range(problem.dimension)]
 
     def grid(self, allowance: float) -> Grid:
@@ -90,7 +91,7 @@ class Sizer:
         return np.log(spoilt + 1e-30)
 
 
-def choose_box(problem: Problem, pilot: Pilot) -> Array:
+def choose_box(problem: Problem, pilot: Pilot, margin: float = _MARGIN) -> Array:
     """(d, 2): all that the pilot visited, a margin, and the tails of ν_0 as far as they matter."""
     # What is cut from the tails of a does not cancel in V, and α magnifies it.
     output = problem.network.alpha * problem.initial.std[0] / float(pilot.scale)
@@ -105,8 +106,8 @@ def choose_box(problem: Problem, pilot: Pilot) -> Array:
     )
     start = pilot.theta[0]
     # The margin grows with how far mass travels, so that neurons which stay put get no empty cells.
-    margin = np.minimum(_MARGIN * (high - low), 2 * np.abs(pilot.theta - start).max(axis=(0, 1)) + 0.02 * (high - low))
-    extent = np.vstack([*corners, low - margin, high + margin])
+    room = np.minimum(margin * (high - low), 2 * np.abs(pilot.theta - start).max(axis=(0, 1)) + 0.02 * (high - low))
+    extent = np.vstack([*corners, low - room, high + room])
     return np.column_stack([extent.min(axis=0), extent.max(axis=0)])
 
 

@@ -13,7 +13,6 @@ dependencies:
   - numba
   - matplotlib-base
   - pillow
-  - pandas
   - xarray
   - h5netcdf
   - pydantic

@@ -224,3 +224,23 @@ def test_a_point_is_found_in_its_cell(cell, count, seed):
     assert (found == np.repeat(np.arange(len(x)), 5)).all()
     np.testing.assert_allclose(pulled, np.tile(reference, (len(x), 1)), atol=1e-9)
     assert grid.locate(np.full((1, SIZES[cell]), 1.001))[0] == -1
+
+
+def test_a_horizon_that_no_mesh_affords_holds_as_far_as_it_can():
+    result = mf.solve(case("walk5", "solve.times=[0, 5, 1e7]", "solve.budget=8"))
+    assert (result.status, result.valid_until) == ("unresolved", 5)
+    assert "characteristics" in result.message
+
+
+@pytest.mark.parametrize("method", ["fem", "characteristics", "particles", "kernel"])
+def test_degenerate_problems(method, tmp_path):
+    """One state; nothing to learn; no time after 0; no time 0."""
+    for k, (reward, times) in enumerate([(1.0, [0]), (0.0, [0, 5]), (1.0, [400])]):
+        process = mf.Process.from_arrays([[1.0]], [reward], [0.5], 0.5)
+        problem = mf.Problem(
+            process, mf.Network(bias=False), mf.Gaussian([0, 0], [1, 1]), times, particles=mf.Particles(doubled=True)
+        )
+        mf.solve(problem, method, out=tmp_path / str(k))
+        result = mf.load(tmp_path / str(k))
+        assert result.status == "ok"
+        assert result.value[-1, 0] == pytest.approx(2 * reward * (times[-1] > 0), abs=2e-3)

@@ -251,7 +251,9 @@ def test_kills_lose_nothing_on_any_number_of_ranks(unbroken, tmp_path):
     assert "Resuming" in finish(tmp_path, unbroken, ranks=2).stderr
 
 
-@pytest.mark.parametrize(("number", "ranks"), [(signal.SIGTERM, 2), (signal.SIGUSR1, 1), (signal.SIGINT, 1)])
+@pytest.mark.parametrize(
+    ("number", "ranks"), [(signal.SIGTERM, 2), (signal.SIGUSR1, 2), (signal.SIGINT, 2), (signal.SIGINT, 1)]
+)
 def test_a_signal_saves_and_exits_4(number, ranks, tmp_path):
     job = started(tmp_path, ranks, "error estimate")
     job.send_signal(number)

@@ -140,8 +140,10 @@ def init(
 def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]) -> None:
     """Redraw a run's report without solving again."""
     from meanfield.cli.jobs import draw_report
-    from meanfield.results.folder import load
+    from meanfield.results.folder import load, read_summary
 
+    if "verdict" in read_summary(folder):
+        raise InputError(f"{folder} is a validation, whose report needs your snapshots. Validate again.")
     print(draw_report(load(folder), folder))
 
 

@@ -38,7 +38,7 @@ def require_memory(needed: float, what: str, remedy: str, team: Team) -> None:
         ranks = math.ceil(needed * team.size / limit)
         raise InputError(
             f"{what} needs about {gigabytes(needed)}, and this job has {gigabytes(limit)}. Run it on at least "
-            f"{ranks:,} ranks with {gigabytes(limit / team.size)} each (more nodes, not more ranks on this one), or {remedy}."
+            f"{ranks:,} ranks with {gigabytes(limit / team.size)} each, on more nodes, or {remedy}."
         )
 
 

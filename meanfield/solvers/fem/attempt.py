@@ -31,7 +31,7 @@ class Plan:
     states: Array
     spread: Array | None
     cost: Cost
-    outside: Array  # the pilot's mass that has left the mesh by each of its times
+    outside: Array  # the pilot's mass that has left the mesh by each saved time
     negligible: float
     slowed: float
     most_updates: float = np.inf

@@ -1,6 +1,6 @@
 """Meet the tolerance: solve, compare with characteristics, and refine until they agree or the means run out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,8 @@ from meanfield.model.problem import Problem
 from meanfield.results.grid import Grid
 from meanfield.solvers.characteristics import Characteristics
 from meanfield.solvers.fem import cost
-from meanfield.solvers.fem.attempt import Attempt, Plan, attempt
+from meanfield.solvers.fem.attempt import Plan, attempt
+from meanfield.solvers.fem.comparison import MOMENT_TOLERANCE, MOST_WALL_MASS, WALL_WEIGHT, Outcome, compare, sharpen
 from meanfield.solvers.fem.given import file_grid, uniform_grid
 from meanfield.solvers.fem.pilot import Pilot
 from meanfield.solvers.fem.sizing import Sizer
@@ -18,31 +19,8 @@ from meanfield.solvers.fem.skeleton import skeleton
 from meanfield.solvers.resources import gigabytes, memory_limit
 from meanfield.solvers.watcher import Context, Record
 
-_MOMENT_TOLERANCE = 0.012
 _FOCUS = (0.0, 0.15, 0.4, 0.4, 0.4, 0.4, 0.4, 0.4)  # of each attempt; see Sizer
-WALL_WEIGHT, MOST_WALL_MASS = 0.2, 0.01
-_CHEAP_SECONDS = 0.7
 _REFERENCE_SHARE = 0.5  # of the budget
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """An attempt with its errors at the saved times that it reached, in the tolerance's measure."""
-
-    attempt: Attempt
-    gap: Array  # to characteristics
-    uncertainty: Array  # of characteristics
-    wall_mass: Array  # of the true solution, outside the mesh at some time so far
-    moment_gap: float  # relative, beyond the uncertainty of characteristics
-
-    @property
-    def estimate(self) -> Array:
-        # The gap holds what the walls do to V. Their mass is an error of the density, even where V hides it.
-        return np.maximum(self.gap + self.uncertainty, WALL_WEIGHT * self.wall_mass)
-
-    def merit(self, tolerance: float) -> tuple[int, int, float]:
-        holds = int(np.logical_and.accumulate(self.estimate <= tolerance).sum())
-        return holds, len(self.gap), -max(self.estimate.max(initial=0) / tolerance, self.moment_gap / _MOMENT_TOLERANCE)
 
 
 class Refinement:
@@ -72,13 +50,16 @@ class Refinement:
         self.reference.refine(1.2 * problem.tolerance, _REFERENCE_SHARE * problem.budget)
         if self._obstacle(grid):
             coarsest = self._grid(self.sizer, 1e9)
-            grid = self._affordable(self.sizer, grid.dofs, coarsest.dofs) or coarsest
+            if (affordable := self._affordable(self.sizer, grid.dofs, coarsest.dofs)) is None:
+                # No mesh gets to the end, so go as far as a fair one holds and the budget lasts.
+                plan = self.plan(grid if self._bytes(grid) <= self._memory else coarsest)
+                self.solve(self._within(plan, max(self._remaining(), 0.2 * problem.budget)), may_give_up=True)
+                return
+            grid = affordable
         for number in range(1, attempts + 1):
             plan, spare = self.plan(grid), max(self._remaining(), 0.2 * problem.budget)
             room_for_more = number < attempts and 5 * plan.cost.seconds() * self._slowdown < self._remaining()
-            outcome = self.solve(
-                replace(plan, most_updates=1.5 * spare / plan.cost.stage_seconds * grid.dofs), room_for_more
-            )
+            outcome = self.solve(self._within(plan, 1.5 * spare), room_for_more)
             growth = self._growth_needed(outcome)
             if not growth:
                 return
@@ -92,7 +73,7 @@ class Refinement:
             finer = self._affordable(sizer, wanted, least) or self._affordable(self.sizer, wanted, least)
             if finer is None:
                 if outcome.attempt.ended == "doomed":  # nothing finer follows after all, so see this one to its end
-                    self.solve(plan)
+                    self.solve(self._within(plan, 1.5 * spare))
                 return
             grid = finer
 
@@ -103,7 +84,8 @@ class Refinement:
         negligible = 1e-17 if self.fixed else 3e-5 * problem.tolerance / output / 4 ** len(self.outcomes)
         states, spread = self._skeleton
         escaped = grid.locate(pilot.theta.reshape(-1, problem.dimension))[0].reshape(len(pilot.time), -1) < 0
-        outside = np.logical_or.accumulate(escaped) @ pilot.weights
+        frame = np.searchsorted(pilot.time, problem.times).clip(max=len(pilot.time) - 1)
+        outside = (np.logical_or.accumulate(escaped) @ pilot.weights)[frame]
         return Plan(
             grid,
             states,
@@ -132,56 +114,17 @@ class Refinement:
         work = updated * plan.cost.seconds(float(done.record["stages"]))
         self._work += work
         self._slowdown = work / plan.cost.seconds(plan.cost.stages_by(float(done.record["reached"])))
-        if done.ended == "done":
-            self._sharpen(done)
-        self.outcomes = [self._compare(earlier) for earlier in [*(o.attempt for o in self.outcomes), done]]
+        if done.ended in ("done", "over budget") and len(done.series("value")):
+            budget = max(self.reference.work + _REFERENCE_SHARE * self._remaining(), _REFERENCE_SHARE * problem.budget)
+            sharpen(self.reference, done, 0.15 if self.fixed else 0.4, budget)
+        self.outcomes = [compare(earlier, self.reference) for earlier in [*(o.attempt for o in self.outcomes), done]]
         return self.outcomes[-1]
-
-    def _sharpen(self, done: Attempt) -> None:
-        """Refine the characteristics for as long as that may change the verdict, or is needed to state a miss."""
-        tolerance, budget = (
-            self.problem.tolerance,
-            max(self.reference.work + _REFERENCE_SHARE * self._remaining(), _REFERENCE_SHARE * self.problem.budget),
-        )
-        for _ in range(4):
-            outcome = self._compare(done)
-            if (outcome.gap + outcome.uncertainty).max() <= tolerance:
-                # An estimate far above the error says little, so it is tightened where that costs next to nothing.
-                obstacle = self.reference.obstacle
-                self.reference.refine(max(outcome.gap.max() / 2, tolerance / 300), _CHEAP_SECONDS)
-                self.reference.obstacle = obstacle
-                return
-            miss = outcome.gap
-            room = tolerance - miss + outcome.uncertainty / 6  # part of the gap is their own error
-            least = max(
-                0.4 * tolerance if not self.fixed else 0.15 * tolerance, 0.5 * miss.max() * (miss.max() > tolerance)
-            )
-            wanted = np.where(
-                miss + outcome.uncertainty > tolerance, np.minimum(0.9 * room, 0.85 * outcome.uncertainty), tolerance
-            )
-            self.reference.refine(np.maximum(wanted, least), budget)
 
     @cached_property
     def _skeleton(self) -> tuple[Array, Array | None]:
         problem, visited = self.problem, self.pilot.theta.reshape(-1, self.problem.dimension)
         accuracy = problem.tolerance * 1e-3
         return self.context.team.first(lambda: skeleton(problem, self.sizer.box, visited, accuracy))
-
-    def _compare(self, done: Attempt) -> Outcome:
-        level, pilot, value = self.reference.level, self.pilot, done.series("value")
-        count = min(len(value), len(level.value))
-        if count == 0:
-            return Outcome(done, np.empty(0), np.empty(0), np.empty(0), np.inf)
-        frame = np.searchsorted(pilot.time, self.problem.times[:count]).clip(max=len(pilot.time) - 1)
-        moments = np.array([run.second_moment[:count] for run in level.tracks])
-        mean, noise = moments.mean(axis=0), 2 * moments.std(axis=0, ddof=1) / np.sqrt(len(moments))
-        return Outcome(
-            done,
-            np.abs(value[:count] - level.value[:count]).max(axis=1) / level.scale,
-            level.uncertainty[:count],
-            done.plan.outside[frame],
-            float(((np.abs(done.series("second_moment")[:count] - mean) - noise) / mean).max()),
-        )
 
     def _growth_needed(self, outcome: Outcome) -> float:
         """By what factor to multiply the cells along each axis, or 0 if finer cells would not help."""
@@ -191,7 +134,7 @@ class Refinement:
             return 0.0
         if ended not in ("done", "doomed"):
             return 1.7
-        moments = outcome.moment_gap / max(_MOMENT_TOLERANCE, tolerance)
+        moments = outcome.moment_gap / max(MOMENT_TOLERANCE, tolerance)
         if ended == "done" and outcome.estimate.max() <= tolerance:
             met = sum(len(o.gap) == len(outcome.gap) and o.estimate.max() <= tolerance for o in self.outcomes)
             return 1.3 if moments > 1 and met < 3 else 0.0
@@ -232,17 +175,22 @@ class Refinement:
         return None
 
     def _obstacle(self, grid: Grid) -> str:
-        states = len(self._skeleton[0])
-        needed = cost.memory(grid.cell, grid.degree, len(grid.cells), grid.a_cells * grid.a_nodes, states)
-        if needed > self._memory:
+        if (needed := self._bytes(grid)) > self._memory:
             return f"A finer mesh needs {gigabytes(needed)}: run on more nodes, or try --method characteristics."
-        seconds = cost.predict(grid, self.pilot, states).seconds() * self._slowdown
+        seconds = cost.predict(grid, self.pilot, len(self._skeleton[0])).seconds() * self._slowdown
         if seconds > self._remaining():
             budget = 2 * (self.problem.budget - self._remaining() + seconds)
             return (
                 f"A finer mesh would pass the budget: try --set solve.budget={budget:.0f}, or --method characteristics."
             )
         return ""
+
+    def _bytes(self, grid: Grid) -> float:
+        return cost.memory(grid.cell, grid.degree, len(grid.cells), grid.a_cells * grid.a_nodes, len(self._skeleton[0]))
+
+    @staticmethod
+    def _within(plan: Plan, seconds: float) -> Plan:
+        return replace(plan, most_updates=seconds / plan.cost.stage_seconds * plan.grid.dofs)
 
     def _remaining(self) -> float:
         return self.problem.budget - self._work - self.reference.work

@@ -24,16 +24,21 @@ _OUTLIERS = 0.01
 
 
 class Sizer:
-    """With `focus` above 0, cells of w also shrink towards the width of the filaments, by that power, and
-    move from the separatrices to the neurons of large |a|, whose errors grow fastest. The box widens too, in case
-    the pilot missed the few that go farthest.
+    """A `focus` above 0 is for a second try, and changes three things.
 
-    Roughness is a derivative, and does not see a separatrix that lies a short way from a filament. Ringing does.
+    Cells of w shrink towards the width of the filaments, by that power. They move from the separatrices to the neurons
+    of large |a|, whose errors grow fastest. The box widens, in case the pilot missed the few that go farthest.
+
+    The first is needed because roughness is a derivative, and is blind to a separatrix a short way from a filament.
     """
 
     def __init__(self, problem: Problem, pilot: Pilot, focus: float = 0.0) -> None:
         self.problem, self.pilot, self.degree = problem, pilot, problem.mesh.degree
-        self.box = choose_box(problem, pilot, _MARGIN + focus) if problem.mesh.box is None else np.array(problem.mesh.box, dtype=float)
+        self.box = (
+            choose_box(problem, pilot, _MARGIN + focus)
+            if problem.mesh.box is None
+            else np.array(problem.mesh.box, dtype=float)
+        )
         self._spoilt = [self._log_spoilt(axis, focus) for axis in range(problem.dimension)]
 
     def grid(self, allowance: float) -> Grid:

@@ -15,9 +15,10 @@ from meanfield.results.grid import Grid
 from meanfield.results.result import Result
 from meanfield.solvers.characteristics import Characteristics
 from meanfield.solvers.fem import cost
+from meanfield.solvers.fem.comparison import MOST_WALL_MASS, Outcome
 from meanfield.solvers.fem.given import check_covers, file_grid, uniform_grid
 from meanfield.solvers.fem.pilot import Pilot, fly
-from meanfield.solvers.fem.refinement import MOST_WALL_MASS, Outcome, Refinement
+from meanfield.solvers.fem.refinement import Refinement
 from meanfield.solvers.fem.sizing import choose_box
 from meanfield.solvers.fem.skeleton import skeleton
 from meanfield.solvers.fem.space import LANES
@@ -173,6 +174,7 @@ def _diagnose(best: Outcome, refinement: Refinement) -> tuple[str, str]:
     fault = {
         "blew up": unstable,
         "stalled": unstable,
+        "doomed": f"The mesh missed the tolerance at t = {reached:.4g}, and stopped there.",
         "over budget": f"The work passed the budget at t = {reached:.4g}.",
     }.get(done.ended, "")
     if (np.abs(done.series("mass") - 1) > 1e-6).any():

@@ -73,6 +73,11 @@ def neuron(spec, w):
     return sigma, lambda c: (x.T * c) @ slope
 
 
+def step_accuracy(spec):
+    """Linear neurons converge so completely that the steps' noise would be all of the error."""
+    return 1e-9 if spec["activation"] == "linear" else spec["tolerance"] / 100
+
+
 def one_scramble(spec, points, seed):
     P, alpha, size = spec["P"], spec["alpha"], len(spec["mean"])
     restarted = P + (1 - P.sum(axis=1, keepdims=True)) / len(P)
@@ -106,7 +111,7 @@ def one_scramble(spec, points, seed):
 
     initial = state(np.zeros(start.size))[2]
     scale = max(np.abs(np.linalg.solve(np.eye(len(P)) - spec["gamma"] * P, spec["r"])).max(), np.abs(initial).max())
-    accuracy = spec["tolerance"] / 100
+    accuracy = step_accuracy(spec)
     floor = accuracy * min(scale, alpha * spec["std"].min())
     path = solve_ivp(
         rate, spec["times"][[0, -1]], np.zeros(start.size), t_eval=spec["times"], rtol=accuracy, atol=floor

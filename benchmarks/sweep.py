@@ -12,7 +12,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-from random_problems import NoReference, as_problem, draw, reference
+from random_problems import NoReference, as_problem, draw, reference, step_accuracy
 
 import meanfield as mf
 
@@ -26,7 +26,7 @@ def answer(seed):
         CACHE.mkdir(exist_ok=True)
         np.savez(path, *reference(spec))
     value, scale, uncertainty = np.load(path).values()
-    uncertainty = np.hypot(uncertainty, spec["tolerance"] / 100)  # the accuracy of its time steps
+    uncertainty = np.hypot(uncertainty, step_accuracy(spec))
     return spec | {"tolerance": max(spec["tolerance"], 5 * float(uncertainty))}, value, float(scale), float(uncertainty)
 
 

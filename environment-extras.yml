@@ -5,3 +5,4 @@ dependencies:
   - pytorch-cpu
   - vtk-base
   - selenium
+  - sqlite >=3.46  # VTK otherwise brings a 2020 build, whose library replaces the one that Python needs

@@ -82,15 +82,11 @@ class FlowStepper(CloudStepper):
     velocity: Array
     _saved = (*CloudStepper._saved, "dt", "implicit", "tries", "mean_dt")
 
-    def __init__(
-        self, problem: Problem, cloud: Cloud, accuracy: float, team: Team | None = None, allow_implicit: bool = True
-    ) -> None:
+    def __init__(self, problem: Problem, cloud: Cloud, accuracy: float, team: Team | None = None) -> None:
         super().__init__(problem, cloud, team)
         self.accuracy = accuracy
-        self.allow_implicit = allow_implicit and problem.process.size <= MAX_IMPLICIT_STATES
         self.implicit, self.tries, self.mean_dt = False, 0, 0.0
-        self.rate = self.flow.stiffness(self.theta, 4)
-        self.dt = 0.5 / max(self.rate, 1e-12)
+        self.dt = 0.5 / max(self.flow.stiffness(self.theta, 4), 1e-12)
         # A wide cloud may take as long as it needs. The budget stops one that needs ever more steps.
         neurons = int(self.flow.team.sum(len(cloud.weights)))
         self.most_stages = max(_STAGES_ALWAYS_ALLOWED, problem.budget / 4 / stage_seconds(problem, neurons))
@@ -113,7 +109,7 @@ class FlowStepper(CloudStepper):
         if self.stages > self.most_stages:
             raise Breakdown("over budget")
         self.tries += 1
-        if self.tries % _REVIEW_EVERY == 0 and self.allow_implicit:
+        if self.tries % _REVIEW_EVERY == 0 and self.flow.states <= MAX_IMPLICIT_STATES:
             self._choose_scheme()
 
     def place(self, theta: Array) -> None:

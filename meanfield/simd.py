@@ -6,6 +6,7 @@ Widths are compile-time constants. Offsets count elements from the start of a co
 
 import operator
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ watch_compiler()
 type Lanes = Any
 """A pack, as compiled code holds it. It has no Python value."""
 
-inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# Inlined code allocates nothing, so it goes without numba's atomic reference counts.
+inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 _FAST = ("contract", "nsz")
 
 
@@ -76,6 +78,10 @@ def _as_pack(builder: Any, value: Any, pack: Pack) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), pack.width)(None))
 
 
+def _pick(builder: Any, value: Any, lanes: Array) -> Any:
+    return builder.shuffle_vector(value, value, ir.VectorType(ir.IntType(32), len(lanes))(lanes.tolist()))
+
+
 @intrinsic
 def peek(typing: Any, array: Any, offset: Any) -> Any:
     """One element."""
@@ -112,9 +118,34 @@ def zeros(typing: Any, width: Any) -> Any:
 @intrinsic(prefer_literal=True)
 def tile(typing: Any, pack: Any, times: Any) -> Any:
     """The pack repeated end to end."""
-    order = list(range(pack.width)) * times.literal_value
-    mask = ir.VectorType(ir.IntType(32), len(order))(order)
-    return Pack(len(order))(pack, times), lambda _, builder, __, args: builder.shuffle_vector(args[0], args[0], mask)
+    lanes = np.tile(np.arange(pack.width), times.literal_value)
+    return Pack(len(lanes))(pack, times), lambda _, builder, __, args: _pick(builder, args[0], lanes)
+
+
+@intrinsic(prefer_literal=True)
+def fold(typing: Any, pack: Any, width: Any) -> Any:
+    """The sum of the pack's consecutive pieces of this width."""
+    piece = Pack(width.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pieces = (_pick(builder, args[0], lanes) for lanes in np.arange(pack.width).reshape(-1, piece.width))
+        return reduce(partial(builder.fadd, flags=_FAST), pieces)
+
+    return piece(pack, width), emit
+
+
+@intrinsic
+def quotient(typing: Any, top: Any, pack: Any) -> Any:
+    """The float `top` over the pack, with one division for two lanes. Their product must not overflow."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes, half = np.arange(pack.width), pack.width // 2
+        product = builder.fmul(_pick(builder, args[1], lanes[:half]), _pick(builder, args[1], lanes[half:]))
+        shared = builder.fdiv(_as_pack(builder, args[0], Pack(half)), product)
+        partners = _pick(builder, args[1], np.roll(lanes, half))
+        return builder.fmul(_pick(builder, shared, lanes % half), partners, flags=_FAST)
+
+    return pack(top, pack), emit
 
 
 @intrinsic
@@ -127,6 +158,16 @@ def where_greater(typing: Any, left: Any, right: Any, then: Any, otherwise: Any)
         return builder.select(builder.fcmp_ordered(">", first, second), *choices)
 
     return pack(left, right, then, otherwise), emit
+
+
+@intrinsic
+def all_below(typing: Any, pack: Any, limit: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = ir.IntType(pack.width)
+        below = builder.fcmp_ordered("<", args[0], _as_pack(builder, args[1], pack))
+        return builder.icmp_unsigned("==", builder.bitcast(below, bits), bits(-1))
+
+    return types.boolean(pack, limit), emit
 
 
 @intrinsic
@@ -150,6 +191,16 @@ def total(typing: Any, pack: Any) -> Any:
         return builder.call(add, [ir.DoubleType()(0.0), args[0]], fastmath=("reassoc", "nsz"))
 
     return types.float64(pack), emit
+
+
+@inlined
+def larger(first: Lanes, second: Lanes) -> Lanes:
+    return where_greater(first, second, first, second)
+
+
+@inlined
+def magnitude(pack: Lanes) -> Lanes:
+    return larger(pack, 0.0 - pack)
 
 
 def _define(operations: tuple[Any, ...], instruction: str) -> None:

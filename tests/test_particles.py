@@ -15,13 +15,12 @@ import meanfield as mf
 from meanfield.analysis.cross_check import cross_check
 from meanfield.analysis.distances import SlicedWasserstein
 from meanfield.model.activations import NAMES
-from meanfield.model.network import Features
-from meanfield.model.neurons import loops
+from meanfield.model.features import Features
 from meanfield.model.rules import Drive
 from meanfield.solvers.cloud import Cloud, FlowStepper
 from meanfield.solvers.flow import Flow
 from meanfield.solvers.schemes import DormandPrince, RosenbrockW
-from meanfield.solvers.sobol import unit_points
+from meanfield.solvers.quadrature import sobol_points
 from meanfield.solvers.team import Team
 
 EXACT = {
@@ -41,12 +40,6 @@ def test_profiles_equal_the_library_functions(name):
     computed = Features(name, np.array([[0.0 if name == "gaussian" else 1.0]]), 2.0).evaluate(z[None])[:, 0]
     for ours, exact in zip(computed, EXACT[name], strict=True):
         np.testing.assert_allclose(ours, exact(-z * z / 8 if name == "gaussian" else z), rtol=1e-14, atol=1e-14)
-
-
-def test_specialised_loops_never_share_a_name():
-    """With one name, loops that different processes cached can be given each other's code."""
-    compiled = [loop for kind in range(-1, len(NAMES)) for loop in loops(kind)]
-    assert len({loop.py_func.__qualname__ for loop in compiled}) == len(compiled)
 
 
 def with_activation(name, alpha=1.0):
@@ -140,11 +133,11 @@ def test_doubling_is_refused_without_its_symmetry():
 
 
 def test_sobol_points_fill_every_stratum_once():
-    points = unit_points(5, 1, Team().share(256))
+    points = sobol_points(5, 256, 1, Team().share(256))
     assert (np.sort((points * 256).astype(int), axis=0) == np.arange(256)[:, None]).all()
     assert len({tuple(cell) for cell in (points[:, :2] * 16).astype(int)}) == 256
-    np.testing.assert_array_equal(unit_points(5, 1, slice(100, 256)), points[100:])
-    assert np.abs(unit_points(5, 2, slice(0, 256)) - points).mean() > 0.2
+    np.testing.assert_array_equal(sobol_points(5, 256, 1, slice(100, 256)), points[100:])
+    assert np.abs(sobol_points(5, 256, 2, slice(0, 256)) - points).mean() > 0.2
 
 
 def test_the_sliced_distance_on_a_line_is_scipys():

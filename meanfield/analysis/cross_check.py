@@ -13,7 +13,7 @@ from meanfield.model.problem import Problem
 from meanfield.results.result import CrossCheck, Result
 from meanfield.solvers.cloud import CloudStepper, FlowStepper
 from meanfield.solvers.particles import random_cloud
-from meanfield.solvers.sobol import sobol_cloud
+from meanfield.solvers.quadrature import quadrature_cloud
 from meanfield.solvers.track import track
 from meanfield.solvers.watcher import Context, Record
 
@@ -113,7 +113,7 @@ def _measure_floor(problem: Problem, distance: dict[float, SlicedWasserstein], c
 
     def start() -> FlowStepper:
         return FlowStepper(
-            problem, sobol_cloud(problem.initial, 8192, 200, team, spread=0.1), problem.tolerance / 30, team
+            problem, quadrature_cloud(problem.initial, 8192, 200, team), problem.tolerance / 30, team
         )
 
     def measure(stepper: CloudStepper) -> Record:

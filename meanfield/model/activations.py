@@ -11,14 +11,15 @@ import numpy as np
 
 from meanfield.arrays import Array
 from meanfield.errors import InputError
-from meanfield.simd import Lanes, inlined, low_bits_as_exponent, where_greater
+from meanfield.simd import Lanes, inlined, larger, low_bits_as_exponent, magnitude, quotient, where_greater
 
 NAMES = ("tanh", "sigmoid", "erf", "relu", "softplus", "linear", "gaussian")
 TANH, SIGMOID, ERF, RELU, SOFTPLUS, LINEAR, GAUSSIAN = range(len(NAMES))
-SLOPE_FOLLOWS = (TANH, SIGMOID, GAUSSIAN)
+LOGISTIC = (TANH, SIGMOID)
+BINARY_UNITS = (2 / math.log(2), -1 / math.log(2))  # these two are functions of 2^y, with y = unit × z
+TAME = 300.0  # powers of two up to this, and products of two of them, neither overflow nor turn subnormal and slow
 
 _ROUNDER = 1.5 * 2.0**52 + 1023  # adding it leaves round(x) + 1023 in the low bits
-_LARGEST_EXPONENT = 200.0  # products of such powers never become slow subnormal numbers
 _ERF_SATURATES = 6.0
 
 
@@ -35,69 +36,83 @@ _ERFC = tuple(
     .tolist()
 )
 _ATANH = tuple(2 / (2 * k + 1) for k in reversed(range(16)))
+# Padé's [5/5] form of 2^r: the coefficients of r^0 to r^5 in its numerator, scaled to make that of r^4 one.
+_PADE = tuple(math.factorial(10 - k) / math.factorial(k) / math.factorial(5 - k) * math.log(2) ** (k - 4) / 30 for k in range(6))
 
 
 @inlined
-def _horner(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
-    total = coefficients[0] * x + coefficients[1]
-    for k in range(2, len(coefficients)):
-        total = total * x + coefficients[k]
-    return total
+def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
+    """Horner's rule in x², on two chains that do not wait for each other. The coefficients are even in number."""
+    square = x * x
+    odd, even = coefficients[0] * square + coefficients[2], coefficients[1] * square + coefficients[3]
+    for k in range(4, len(coefficients), 2):
+        odd, even = odd * square + coefficients[k], even * square + coefficients[k + 1]
+    return odd * x + even
 
 
 @inlined
-def _exp_as_ratio(x: Lanes, factor: float) -> tuple[Lanes, Lanes, Lanes]:
-    """exp(factor × x) = power × top / bottom. The caller folds the division into its own."""
-    limit = _LARGEST_EXPONENT / abs(factor)
-    x = where_greater(-limit, x, -limit, x)
-    x = where_greater(x, limit, limit, x)
-    rounded = x * (factor / math.log(2)) + _ROUNDER
-    r = x - (rounded - _ROUNDER) * (math.log(2) / factor)
-    # Padé's [5/5] form, with the factor taken into its coefficients.
-    square, f2 = r * r, factor * factor
-    even = (square * (30 * f2 * f2) + 3360 * f2) * square + 30240.0
-    odd = (square * (f2 * f2 * factor) + 420 * f2 * factor) * square + 15120 * factor
+def clamped(y: Lanes) -> Lanes:
+    return where_greater(y, TAME, TAME, larger(-TAME, y))
+
+
+@inlined
+def _power_as_ratio(y: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """2^y = whole × top / bottom, for |y| ≤ 2 TAME. The caller folds the division into its own."""
+    rounded = y + _ROUNDER
+    r = y - (rounded - _ROUNDER)
+    square = r * r
+    even = (square + _PADE[2]) * square + _PADE[0]
+    odd = (square * _PADE[5] + _PADE[3]) * square + _PADE[1]
     return low_bits_as_exponent(rounded), even + odd * r, even - odd * r
 
 
 @inlined
-def _exp(x: Lanes) -> Lanes:
-    power, top, bottom = _exp_as_ratio(x, 1.0)
-    return power * top / bottom
+def power_of_two(y: Lanes) -> Lanes:
+    whole, top, bottom = _power_as_ratio(y)
+    return whole * top / bottom
 
 
 @inlined
-def slope_from_value(kind: int, f: Lanes) -> Lanes:
-    """f′ for the activations in SLOPE_FOLLOWS."""
-    return 1.0 - f * f if kind == TANH else f - f * f if kind == SIGMOID else f
+def _binary(x: Lanes) -> Lanes:
+    """y with 2^y = exp(x), for x ≤ 0."""
+    return larger(-TAME, x * (1 / math.log(2)))
+
+
+@inlined
+def logistic_from_power(kind: int, power: Lanes) -> Lanes:
+    return 1.0 - quotient(2.0, 1.0 + power) if kind == TANH else quotient(1.0, 1.0 + power)
+
+
+@inlined
+def logistic_slope(kind: int, f: Lanes) -> Lanes:
+    return 1.0 - f * f if kind == TANH else f - f * f
 
 
 @inlined
 def profile(kind: int, z: Lanes) -> tuple[Lanes, Lanes]:
-    """f(z) and f′(z) for the activation NAMES[kind]. For "gaussian", z is −|s − w|² / (2 width²)."""
-    if kind == TANH:
-        power, top, bottom = _exp_as_ratio(z, 2.0)
-        f = (power * top - bottom) / (power * top + bottom)
-        return f, slope_from_value(kind, f)
+    """f(z) and f′(z) for the activation NAMES[kind].
+
+    For "gaussian", z is −|s − w|² / (2 width²). The LOGISTIC ones take it in their BINARY_UNITS, and at most TAME.
+    """
+    if kind == TANH or kind == SIGMOID:
+        whole, top, bottom = _power_as_ratio(z)
+        f = (whole * top - bottom if kind == TANH else bottom) / (whole * top + bottom)
+        return f, logistic_slope(kind, f)
     if kind == GAUSSIAN:
-        f = _exp(z)
-        return f, slope_from_value(kind, f)
+        f = power_of_two(_binary(z))
+        return f, f
     if kind == RELU:
-        return where_greater(0.0, z, 0.0, z), where_greater(z, 0.0, 1.0, 0.0)
-    if kind == SIGMOID:
-        power, top, bottom = _exp_as_ratio(z, -1.0)
-        f = bottom / (power * top + bottom)
-        return f, slope_from_value(kind, f)
-    size = where_greater(z, 0.0, z, 0.0 - z)
+        return larger(0.0, z), where_greater(z, 0.0, 1.0, 0.0)
+    size = magnitude(z)
     if kind == ERF:
-        bell, x = _exp(0.0 - z * z), where_greater(size, _ERF_SATURATES, _ERF_SATURATES, size)
-        f = 1.0 - bell * _horner(_ERFC, (x - 3.0) / (x + 3.0))
+        bell, x = power_of_two(_binary(0.0 - z * z)), where_greater(size, _ERF_SATURATES, _ERF_SATURATES, size)
+        f = 1.0 - bell * _polynomial(_ERFC, (x - 3.0) / (x + 3.0))
         return where_greater(z, 0.0, f, 0.0 - f), bell * (2 / math.sqrt(math.pi))
     if kind == SOFTPLUS:
-        power, top, bottom = _exp_as_ratio(size, -1.0)
-        small = power * top
+        whole, top, bottom = _power_as_ratio(_binary(0.0 - size))
+        small = whole * top
         ratio = small / (2.0 * bottom + small)  # log(1 + e^−|z|) = 2 atanh(ratio)
-        f = where_greater(z, 0.0, z, 0.0) + ratio * _horner(_ATANH, ratio * ratio)
+        f = larger(0.0, z) + ratio * _polynomial(_ATANH, ratio * ratio)
         return f, where_greater(z, 0.0, bottom, small) / (bottom + small)
     return z, where_greater(z, 0.0, 1.0, 1.0)
 

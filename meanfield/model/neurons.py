@@ -1,199 +1,257 @@
-"""Compiled loops over all pairs of a state and a neuron.
+"""Compiled loops over all pairs of a state and a neuron. One compilation serves every activation and dimension.
 
-`inputs` is (S, D), with D padded to 2. Neurons are the columns `start` to `stop` of `theta` (d, n). `width` is that
-of a Gaussian bump. For TABULATED, f and f′ come from `table`, which `tabulate` laid out for the same columns.
-Where f′ follows from f, `add_outputs` keeps f in a `table` that is not empty, and `write_velocities` reads it there.
-
-The first two inner weights are handled inside the innermost loop, and any others in passes of their own, so that
-one compiled loop serves every dimension.
+`inputs` is (S, D), with D padded to an even number. Neurons are the columns `start` to `stop` of `theta` (d, n).
+`respond` writes f(z) into a `table` (layers, room), as (block of PACK neurons, state, lane), and the other loops
+read it. f′ is in the last layer, except for the LOGISTIC activations. `width` is that of a Gaussian bump.
 """
 
-from collections.abc import Callable
-from functools import cache
-from typing import NamedTuple
-
 import numpy as np
+from numba import njit
 
 from meanfield.arrays import Array
-from meanfield.model.activations import GAUSSIAN, SLOPE_FOLLOWS, profile, slope_from_value
-from meanfield.simd import Lanes, aligned_zeros, inlined, load, peek, specialised, store, total, zeros
+from meanfield.model.activations import (
+    BINARY_UNITS,
+    ERF,
+    GAUSSIAN,
+    LINEAR,
+    RELU,
+    SIGMOID,
+    SOFTPLUS,
+    TAME,
+    TANH,
+    clamped,
+    logistic_from_power,
+    logistic_slope,
+    power_of_two,
+    profile,
+)
+from meanfield.simd import Lanes, aligned_zeros, all_below, fold, inlined, load, magnitude, peek, store, total, zeros
 
-TABULATED = -1
-FUSED = 2
+TABULATED = -1  # a user's activation, whose table is filled before `respond` sums it
 PACK = 16  # neurons at once: several registers' worth, so that one chain of operations hides another's latency
-TILE = 256  # neurons that stay in the first cache
-_ROW = TILE + 8  # rows of a tile do not share cache sets
+_SUMS = 4  # partial sums for each state
 
-
-class Loops(NamedTuple):
-    tabulate: Callable[..., Array]
-    add_outputs: Callable[..., None]
-    add_tangents: Callable[..., None]
-    write_velocities: Callable[..., None]
+_compiled = njit(cache=True, error_model="numpy")
 
 
 @inlined
-def _fill(tile: Array, rows: Array, first_row: int, start: int, count: int) -> None:
-    """Copy columns of `rows` into `tile`, whose first row is kept for the part of z from the later weights."""
-    for d in range(len(rows) - first_row):
-        source = (first_row + d) * rows.shape[1] + start
-        for at in range(0, count - PACK + 1, PACK):
-            store(tile, (1 + d) * _ROW + at, load(rows, source + at, PACK))
-        for i in range(count - count % PACK, count):
-            tile[1 + d, i] = peek(rows, source + i)
+def _block(rows: Array, row: int, first: int, stop: int, spare: Array, padding: float) -> Lanes:
+    """A pack from one row. Past `stop`, the last entry is repeated, times `padding`."""
+    origin = row * rows.shape[-1]
+    if first + PACK <= stop:
+        return load(rows, origin + first, PACK)
+    for lane in range(PACK):
+        spare[0, lane] = peek(rows, origin + min(first + lane, stop - 1)) * (1.0 if first + lane < stop else padding)
+    return load(spare, 0, PACK)
 
 
 @inlined
-def _term(kind: int, s: float, w: Lanes) -> Lanes:
-    return (s - w) * (s - w) if kind == GAUSSIAN else s * w
+def _write(rows: Array, row: int, first: int, stop: int, spare: Array, pack: Lanes) -> None:
+    if first + PACK <= stop:
+        store(rows, row * rows.shape[1] + first, pack)
+    else:
+        store(spare, 0, pack)
+        for lane in range(stop - first):
+            rows[row, first + lane] = spare[0, lane]
 
 
 @inlined
-def _begin(kind: int, inputs: Array, state: int, tile: Array, count: int) -> tuple[float, float]:
-    """Sum the later weights' part of z for one state, and return its first two inputs."""
-    size = inputs.shape[1]
-    if size > FUSED and kind != TABULATED:
-        for at in range(0, count, PACK):
-            z = zeros(PACK)
-            for d in range(FUSED, size):
-                z += _term(kind, peek(inputs, state * size + d), load(tile, (1 + d) * _ROW + at, PACK))
-            store(tile, at, z)
-    return peek(inputs, state * size), peek(inputs, state * size + 1)
+def _add(sums: Array, state: int, pack: Lanes) -> None:
+    store(sums, state * _SUMS, load(sums, state * _SUMS, _SUMS) + fold(pack, _SUMS))
 
 
 @inlined
-def _respond(kind: int, width: float, s: tuple[float, float], tile: Array, at: int, table: Array, entry: int) -> Lanes:
-    """f and f′ for the pack at `at`."""
-    if kind == TABULATED:
-        return load(table, entry + at, PACK), load(table, table.size // 2 + entry + at, PACK)
-    z = load(tile, at, PACK) + _term(kind, s[0], load(tile, _ROW + at, PACK))
-    z += _term(kind, s[1], load(tile, 2 * _ROW + at, PACK))
-    return profile(kind, z * (-0.5 / (width * width)) if kind == GAUSSIAN else z)
+def _add_up(sums: Array, out: Array) -> None:
+    for state in range(len(out)):
+        out[state] += total(load(sums, state * _SUMS, _SUMS))
 
 
 @inlined
-def _add(rows: Array, row: int, at: int, pack: Lanes) -> None:
-    store(rows, row * _ROW + at, load(rows, row * _ROW + at, PACK) + pack)
+def _pair(radial: bool, inputs: Array, row: int, w: Array, d: int) -> Lanes:
+    """What the weights d and d + 1 add to z."""
+    s0, s1 = peek(inputs, row * inputs.shape[1] + d), peek(inputs, row * inputs.shape[1] + d + 1)
+    w0, w1 = load(w, d * PACK, PACK), load(w, (d + 1) * PACK, PACK)
+    return (s0 - w0) * (s0 - w0) + (s1 - w1) * (s1 - w1) if radial else s0 * w0 + s1 * w1
 
 
-@cache
-def loops(kind: int) -> Loops:
-    """The loops for one activation, which is a constant inside them."""
-    compiled, keeps = specialised(kind), kind in SLOPE_FOLLOWS
+@inlined
+def _argument(radial: bool, inputs: Array, row: int, w: Array) -> Lanes:
+    z = _pair(radial, inputs, row, w, 0)
+    for d in range(2, inputs.shape[1], 2):
+        z += _pair(radial, inputs, row, w, d)
+    return z
 
-    @compiled
-    def tabulate(width: float, inputs: Array, w: Array) -> Array:
-        """f and f′ for inner weights `w` (D, n), as (2, S, n rounded up to whole packs)."""
-        states, size = inputs.shape
-        table, tile = np.empty((2, states, -(-w.shape[1] // PACK) * PACK)), aligned_zeros(1 + size, _ROW)
-        for first in range(0, w.shape[1], TILE):
-            count = min(TILE, w.shape[1] - first)
-            _fill(tile, w, 0, first, count)
+
+@inlined
+def _directly(
+    kind: int, plain: bool, width: float, inputs: Array, w: Array, outer: Lanes, table: Array, at: int, sums: Array
+) -> None:
+    """One block, with `kind` and `plain` as constants. A plain block has two weights, and z needs no clamp."""
+    for state in range(len(inputs)):
+        z = _pair(False, inputs, state, w, 0) if plain else _argument(kind == GAUSSIAN, inputs, state, w)
+        if kind == GAUSSIAN:
+            z *= -0.5 / (width * width)
+        elif (kind == TANH or kind == SIGMOID) and not plain:
+            z = clamped(z)
+        f, slope = profile(kind, z)
+        store(table, at + state * PACK, f)
+        if kind != TANH and kind != SIGMOID and kind != GAUSSIAN:
+            store(table, table.shape[1] + at + state * PACK, slope)
+        _add(sums, state, f * outer)
+
+
+@inlined
+def _by_strides(
+    kind: int, strides: Array, links: Array, w: Array, ratios: Array, outer: Lanes, table: Array, at: int, sums: Array
+) -> None:
+    """One block on a lattice, where 2^z at a state is 2^z at the one before times that of the stride between."""
+    for row in range(len(strides)):
+        store(ratios, row * PACK, power_of_two(_argument(False, strides, row, w)))
+    power = zeros(PACK)
+    for state in range(len(links)):
+        link = peek(links, state)
+        power = load(ratios, ~link * PACK, PACK) if link < 0 else power * load(ratios, link * PACK, PACK)
+        f = logistic_from_power(kind, power)
+        store(table, at + state * PACK, f)
+        _add(sums, state, f * outer)
+
+
+@_compiled
+def respond(
+    kind: int,
+    width: float,
+    inputs: Array,
+    table: Array,
+    theta: Array,
+    start: int,
+    stop: int,
+    lattice: tuple[Array, Array, Array],
+    weights: Array,
+    out: Array,
+) -> None:
+    """Fill the table, and add Σ_i weights_i a_i σ(s; w_i) to `out` (S,)."""
+    (states, size), (extent, strides, links) = inputs.shape, lattice
+    spare, w, ratios = aligned_zeros(1, PACK), aligned_zeros(size, PACK), aligned_zeros(len(strides), PACK)
+    sums, unit = aligned_zeros(states, _SUMS), BINARY_UNITS[kind] if kind == TANH or kind == SIGMOID else 1.0
+    for first in range(start, stop, PACK):
+        at, bound = (first - start) * states, zeros(PACK)
+        outer = _block(weights, 0, first, stop, spare, 0.0) * _block(theta, 0, first, stop, spare, 1.0)
+        for d in range(len(theta) - 1):
+            store(w, d * PACK, unit * _block(theta, 1 + d, first, stop, spare, 1.0))
+            bound += peek(extent, d) * magnitude(load(w, d * PACK, PACK))
+        tame = all_below(bound, TAME)
+        if kind == TANH and tame and len(strides):
+            _by_strides(TANH, strides, links, w, ratios, outer, table, at, sums)
+        elif kind == SIGMOID and tame and len(strides):
+            _by_strides(SIGMOID, strides, links, w, ratios, outer, table, at, sums)
+        elif kind == TANH and tame and size == 2:
+            _directly(TANH, True, width, inputs, w, outer, table, at, sums)
+        elif kind == TANH:
+            _directly(TANH, False, width, inputs, w, outer, table, at, sums)
+        elif kind == SIGMOID:
+            _directly(SIGMOID, False, width, inputs, w, outer, table, at, sums)
+        elif kind == ERF:
+            _directly(ERF, False, width, inputs, w, outer, table, at, sums)
+        elif kind == RELU:
+            _directly(RELU, False, width, inputs, w, outer, table, at, sums)
+        elif kind == SOFTPLUS:
+            _directly(SOFTPLUS, False, width, inputs, w, outer, table, at, sums)
+        elif kind == LINEAR:
+            _directly(LINEAR, False, width, inputs, w, outer, table, at, sums)
+        elif kind == GAUSSIAN:
+            _directly(GAUSSIAN, False, width, inputs, w, outer, table, at, sums)
+        else:
             for state in range(states):
-                s = _begin(kind, inputs, state, tile, count)
-                for at in range(0, count, PACK):
-                    f, slope = _respond(kind, width, s, tile, at, table, 0)
-                    store(table, state * table.shape[2] + first + at, f)
-                    store(table, (states + state) * table.shape[2] + first + at, slope)
-        return table
+                _add(sums, state, load(table, at + state * PACK, PACK) * outer)
+    _add_up(sums, out)
 
-    @compiled
-    def add_outputs(
-        width: float, inputs: Array, table: Array, theta: Array, start: int, stop: int, weights: Array, out: Array
-    ) -> None:
-        """Add Σ_i weights_i a_i σ(s; w_i) to `out` (S,)."""
-        keep = keeps and table.size > 0
-        tile, outer = aligned_zeros(1 + inputs.shape[1], _ROW), aligned_zeros(1, _ROW)[0]
-        for first in range(start, stop, TILE):
-            count = min(TILE, stop - first)
-            _fill(tile, theta, 1, first, count)
-            for i in range(count):
-                outer[i] = peek(weights, first + i) * peek(theta, first + i)
-            outer[count:] = 0.0
-            for state in range(len(inputs)):
-                s, summed = _begin(kind, inputs, state, tile, count), zeros(PACK)
-                for at in range(0, count, PACK):
-                    f, _ = _respond(kind, width, s, tile, at, table, state * table.shape[2] + first - start)
-                    summed += f * load(outer, at, PACK)
-                    if keep:
-                        store(table, first * len(inputs) + state * TILE + at, f)
-                out[state] += total(summed)
 
-    @compiled
-    def add_tangents(
-        width: float,
-        inputs: Array,
-        table: Array,
-        theta: Array,
-        start: int,
-        stop: int,
-        weights: Array,
-        direction: Array,
-        out: Array,
-    ) -> None:
-        """Add the derivative of that sum, as the neurons move along `direction` (d, n), to `out`."""
-        size = inputs.shape[1]
-        tile, moves = aligned_zeros(1 + size, _ROW), aligned_zeros(2 + size, _ROW)  # da, a dw, and the bump's a w·dw
-        for first in range(start, stop, TILE):
-            count = min(TILE, stop - first)
-            _fill(tile, theta, 1, first, count)
-            moves[:] = 0.0
-            for i in range(count):
-                moves[0, i] = peek(weights, first + i) * peek(direction, first + i)
-                for d in range(1, len(theta)):
-                    move = (
-                        peek(weights, first + i)
-                        * peek(theta, first + i)
-                        * peek(direction, d * theta.shape[1] + first + i)
-                    )
-                    moves[d, i] = move / (width * width) if kind == GAUSSIAN else move
-                    if kind == GAUSSIAN:
-                        moves[1 + size, i] -= moves[d, i] * tile[d, i]
-            for state in range(len(inputs)):
-                s, summed = _begin(kind, inputs, state, tile, count), zeros(PACK)
-                for at in range(0, count, PACK):
-                    along = load(moves, (1 + size) * _ROW + at, PACK)
-                    for d in range(size):
-                        along += peek(inputs, state * size + d) * load(moves, (1 + d) * _ROW + at, PACK)
-                    f, slope = _respond(kind, width, s, tile, at, table, state * table.shape[2] + first - start)
-                    summed += f * load(moves, at, PACK) + slope * along
-                out[state] += total(summed)
+@inlined
+def _response(kind: int, table: Array, at: int) -> tuple[Lanes, Lanes]:
+    f = load(table, at, PACK)
+    if kind == TANH or kind == SIGMOID:
+        return f, logistic_slope(kind, f)
+    return f, load(table, table.size - table.shape[1] + at, PACK)
 
-    @compiled
-    def write_velocities(
-        width: float, inputs: Array, table: Array, theta: Array, start: int, stop: int, c: Array, out: Array
-    ) -> None:
-        """Write ∇_θ (a Σ_s c_s σ(s; w)) into the same columns of `out`."""
-        size, kept = inputs.shape[1], keeps and table.size > 0
-        tile, sums = aligned_zeros(1 + size, _ROW), aligned_zeros(2 + size, _ROW)  # g, ∇g, and one state's slopes
-        for first in range(start, stop, TILE):
-            count = min(TILE, stop - first)
-            _fill(tile, theta, 1, first, count)
-            sums[:] = 0.0
-            for state in range(len(inputs)):
-                s, drive = _begin(kind, inputs, state, tile, 0 if kept else count), peek(c, state)
-                for at in range(0, count, PACK):
-                    if kept:
-                        f = load(table, first * len(inputs) + state * TILE + at, PACK)
-                        slope = slope_from_value(kind, f)
-                    else:
-                        f, slope = _respond(kind, width, s, tile, at, table, state * table.shape[2] + first - start)
-                    _add(sums, 0, at, drive * f)
-                    _add(sums, 1, at, drive * s[0] * slope)
-                    _add(sums, 2, at, drive * s[1] * slope)
-                    if size > FUSED:
-                        store(sums, (1 + size) * _ROW + at, slope)
-                for d in range(FUSED, size):
-                    factor = drive * peek(inputs, state * size + d)
-                    if factor != 0:
-                        for at in range(0, count, PACK):
-                            _add(sums, 1 + d, at, factor * load(sums, (1 + size) * _ROW + at, PACK))
-            for d in range(len(theta)):
-                moved = out[d, first : first + count]
-                for i in range(count):
-                    pull = peek(sums, d * _ROW + i)
-                    if kind == GAUSSIAN and d > 0:  # ∇σ = σ (s − w) / width²
-                        pull = (pull - peek(tile, d * _ROW + i) * peek(sums, i)) * (1 / (width * width))
-                    moved[i] = pull * peek(theta, first + i) if d > 0 else pull
 
-    return Loops(tabulate, add_outputs, add_tangents, write_velocities)
+@_compiled
+def unpack(kind: int, table: Array, start: int, stop: int, out: Array) -> None:
+    """Copy f and f′ into their columns of `out` (2 S, n)."""
+    states, spare = len(out) // 2, aligned_zeros(1, PACK)
+    for state in range(states):
+        for first in range(start, stop, PACK):
+            f, slope = _response(kind, table, (first - start) * states + state * PACK)
+            _write(out, state, first, stop, spare, f)
+            _write(out, states + state, first, stop, spare, slope)
+
+
+@_compiled
+def add_tangents(
+    kind: int,
+    width: float,
+    inputs: Array,
+    table: Array,
+    theta: Array,
+    start: int,
+    stop: int,
+    weights: Array,
+    direction: Array,
+    out: Array,
+) -> None:
+    """Add the derivative of the sum in `respond`, as the neurons move along `direction` (d, n), to `out`."""
+    states, size = inputs.shape
+    spare, moves, sums = aligned_zeros(1, PACK), aligned_zeros(size, PACK), aligned_zeros(states, _SUMS)
+    for first in range(start, stop, PACK):
+        weight, shift = _block(weights, 0, first, stop, spare, 0.0), zeros(PACK)
+        outer = weight * _block(theta, 0, first, stop, spare, 1.0) * (1 / (width * width) if kind == GAUSSIAN else 1.0)
+        for d in range(len(theta) - 1):
+            store(moves, d * PACK, outer * _block(direction, 1 + d, first, stop, spare, 1.0))
+            if kind == GAUSSIAN:  # ∇σ = σ (s − w) / width²
+                shift -= load(moves, d * PACK, PACK) * _block(theta, 1 + d, first, stop, spare, 1.0)
+        weight *= _block(direction, 0, first, stop, spare, 1.0)
+        for state in range(states):
+            f, slope = _response(kind, table, (first - start) * states + state * PACK)
+            _add(sums, state, f * weight + slope * (shift + _argument(False, inputs, state, moves)))
+    _add_up(sums, out)
+
+
+@inlined
+def _pulls(kind: int, table: Array, at: int, factors: Array, pair: int) -> tuple[Lanes, Lanes, Lanes]:
+    """g, and Σ_s c_s f′ s for one pair of inputs."""
+    g = one = other = zeros(PACK)
+    for state in range(factors.shape[1]):
+        f, slope = _response(kind, table, at + state * PACK)
+        row = (pair * factors.shape[1] + state) * 3
+        g += peek(factors, row) * f
+        one += peek(factors, row + 1) * slope
+        other += peek(factors, row + 2) * slope
+    return g, one, other
+
+
+@_compiled
+def write_velocities(
+    kind: int, width: float, inputs: Array, table: Array, theta: Array, start: int, stop: int, c: Array, out: Array
+) -> None:
+    """Write ∇_θ (a Σ_s c_s σ(s; w)) into the same columns of `out`."""
+    states, pairs = len(inputs), inputs.shape[1] // 2
+    spare, factors = aligned_zeros(1, PACK), np.empty((pairs, states, 3))
+    for pair in range(pairs):
+        for state in range(states):
+            factors[pair, state, 0] = c[state]
+            for j in range(2):
+                factors[pair, state, 1 + j] = c[state] * inputs[state, 2 * pair + j]
+    for first in range(start, stop, PACK):
+        at, a = (first - start) * states, _block(theta, 0, first, stop, spare, 1.0)
+        for pair in range(pairs):
+            if kind == TANH:
+                g, one, other = _pulls(TANH, table, at, factors, pair)
+            elif kind == SIGMOID:
+                g, one, other = _pulls(SIGMOID, table, at, factors, pair)
+            else:
+                g, one, other = _pulls(TABULATED, table, at, factors, pair)
+            _write(out, 0, first, stop, spare, g)
+            for d in range(2 * pair + 1, min(2 * pair + 3, len(theta))):
+                pull = one if d % 2 else other
+                if kind == GAUSSIAN:
+                    pull = (pull - g * _block(theta, d, first, stop, spare, 1.0)) * (1 / (width * width))
+                _write(out, d, first, stop, spare, a * pull)

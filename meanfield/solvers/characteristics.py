@@ -1,4 +1,4 @@
-"""The PDE by its characteristics: particles from scrambled Sobol points, in any dimension.
+"""The PDE by its characteristics: particles from the points of a randomised quadrature, in any dimension.
 
 Independent scrambles give the answer (their mean) and its error (their spread).
 """
@@ -6,6 +6,7 @@ Independent scrambles give the answer (their mean) and its error (their spread).
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,17 +17,29 @@ from meanfield.results.result import Result
 from meanfield.solvers.cloud import FlowStepper
 from meanfield.solvers.particles import cloud_bytes
 from meanfield.solvers.resources import gigabytes, memory_limit, stage_seconds
-from meanfield.solvers.sobol import sobol_cloud
+from meanfield.solvers.quadrature import Rule, best_rule, lattice_points, quadrature_cloud, sobol_points
 from meanfield.solvers.team import Team
 from meanfield.solvers.track import Track, default_film_times, track
 from meanfield.solvers.verdict import DIVERGENCE_ADVICE, conclude
 from meanfield.solvers.watcher import Context
 
-SCRAMBLES, _MOST_SCRAMBLES = 6, 20
+SCRAMBLES = 6
 _STANDARD_ERRORS = 3.0
 _FIRST_POINTS = 512
-_RATE = 0.7  # the error falls about as points^−rate, which only plans the next level
 _LAZY_ALPHA = 5.0  # beyond this the flow map is smooth, and wider points pay
+
+
+class _Design(NamedTuple):
+    rule: Rule
+    noun: str
+    spreads: tuple[float, float]  # see quadrature_cloud: for small α, and for large
+    rate: float  # the error falls about as points^−rate, which only plans the next level
+    best_rate: float  # scrambles that agree faster than this are taken to agree by luck
+    most_scrambles: int
+
+
+_SOBOL = _Design(sobol_points, "points", (0.1, 0.45), 0.7, 1.0, 20)
+_LATTICE = _Design(lattice_points, "lattice points", (0.4, 0.5), 0.85, 1.3, 32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +53,7 @@ class Level:
     scale: float
     uncertainty: Array  # in the tolerance's measure, with the time steps' error
     spread: Array  # the standard deviation over scrambles, at every saved time
-    least_spread: Array  # from the level before: scrambles can agree by luck, but not faster than 1/points
+    least_spread: Array  # from the level before; see _Design.best_rate
 
     @property
     def diverged_at(self) -> float | None:
@@ -56,11 +69,16 @@ class Characteristics:
         self.work, self.stages, self.obstacle = 0.0, 0, ""
         self._memory = memory_limit(context.team)
         self._accuracy = problem.tolerance / 30
+        self._design = _SOBOL
+        # A checkpoint that was begun on Sobol points goes on with them.
+        begun = context.journal.knows(self._task(_FIRST_POINTS // 2, _SOBOL.most_scrambles))
+        if best_rule(problem.dimension) is lattice_points and not begun:
+            self._design = _LATTICE
         # Steps are tightened on one small cloud, until they move its V by a small part of the tolerance.
-        coarse = self._track(_FIRST_POINTS // 2, _MOST_SCRAMBLES)
+        coarse = self._track(_FIRST_POINTS // 2, self._design.most_scrambles)
         for _ in range(5):
             self._accuracy /= 5
-            fine = self._track(_FIRST_POINTS // 2, _MOST_SCRAMBLES)
+            fine = self._track(_FIRST_POINTS // 2, self._design.most_scrambles)
             self._step_error = np.full(len(problem.times), np.inf)
             self._step_error[: len(fine.value)] = fine.distance(coarse)
             if (fine.distance(coarse) < problem.tolerance / 10).all() or len(fine.value) < len(problem.times):
@@ -76,19 +94,20 @@ class Characteristics:
         ):
             level, count = self.level, len(self.level.tracks)
             # Near the target, more scrambles of the same size waste none of the work done.
-            if (wanted := math.ceil(1.1 * count * excess**2)) <= _MOST_SCRAMBLES:
+            if (wanted := math.ceil(1.1 * count * excess**2)) <= self._design.most_scrambles:
                 if obstacle := self._obstacle(level.points, wanted - count, budget):
                     self.obstacle = obstacle
                     return
-                self.level = self._solve(level.points, wanted, level.tracks, level.least_spread)
+                self.level = self._solve(level.points, min(wanted, count + SCRAMBLES // 2), level.tracks, level.least_spread)
                 continue
-            needed = math.log2(excess * math.sqrt(count / SCRAMBLES)) / _RATE
+            needed = math.log2(excess * math.sqrt(count / SCRAMBLES)) / self._design.rate
             growth = 2 ** max(1, math.floor(needed) if needed < 6 else min(4, math.floor(needed) - 3))
             while growth > 1 and (obstacle := self._obstacle(level.points * growth, SCRAMBLES, budget)):
                 growth, self.obstacle = growth // 2, obstacle
             if growth == 1:
                 return
-            self.level = self._solve(level.points * growth, SCRAMBLES, [], level.spread / growth)
+            least_spread = level.spread / growth**self._design.best_rate
+            self.level = self._solve(level.points * growth, SCRAMBLES, [], least_spread)
 
     def frames(self, points: int) -> Path | None:
         return self.context.frames / f"points-{points}" if self.keep and self.context.frames else None
@@ -114,15 +133,18 @@ class Characteristics:
     def _seconds(self, points: int, stages: int) -> float:
         return stages * stage_seconds(self.problem, neuron_count(self.problem, points))
 
+    def _task(self, points: int, scramble: int) -> str:
+        purpose = f"scramble {scramble + 1}" if scramble < self._design.most_scrambles else f"steps to {self._accuracy:.0e}"
+        return f"{self.name}, {points:,} {self._design.noun}, {purpose}"
+
     def _track(self, points: int, scramble: int) -> Track:
         problem, team, accuracy = self.problem, self.context.team, self._accuracy
-        spread = 0.45 if problem.network.alpha >= _LAZY_ALPHA else 0.1
+        spread, rule = self._design.spreads[problem.network.alpha >= _LAZY_ALPHA], self._design.rule
         kept = self.keep and scramble == 0
-        purpose = f"scramble {scramble + 1}" if scramble < _MOST_SCRAMBLES else f"steps to {accuracy:.0e}"
         run = track(
-            f"{self.name}, {points:,} points, {purpose}",
+            self._task(points, scramble),
             problem,
-            lambda: FlowStepper(problem, sobol_cloud(problem.initial, points, scramble, team, spread), accuracy, team),
+            lambda: FlowStepper(problem, quadrature_cloud(problem.initial, points, scramble, team, spread, rule), accuracy, team),
             self.context,
             default_film_times(problem) if kept else None,
             self.frames(points) if kept else None,

@@ -40,6 +40,9 @@ class DiskJournal(Journal):
         """Spent on the job so far, with the runs that it resumes."""
         return self._seconds_before + time.monotonic() - self._started
 
+    def knows(self, task: str) -> bool:
+        return (self._latest is not None and self._latest[1]["task"] == task) or self.recall(task) is not None
+
     def recall(self, task: str) -> Record | None:
         return self.team.first(lambda: _read_record(self._record_path(task))) if self._resuming else None
 

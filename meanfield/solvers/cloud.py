@@ -17,6 +17,7 @@ from meanfield.solvers.watcher import Record, Snapshot
 MAX_IMPLICIT_STATES = 3000  # the implicit step factors an S × S matrix
 _POSITION_SLACK = 10.0  # errors of single neurons mostly cancel in V, so they may be this much larger
 _STAGES_ALWAYS_ALLOWED = 10_000
+_EXPLICIT_STEPS = 300  # if fewer than these remain, the scheme stays explicit
 _REVIEW_EVERY = 32  # steps between choices of the scheme
 
 
@@ -110,7 +111,7 @@ class FlowStepper(CloudStepper):
             raise Breakdown("over budget")
         self.tries += 1
         if self.tries % _REVIEW_EVERY == 0 and self.flow.states <= MAX_IMPLICIT_STATES:
-            self._choose_scheme()
+            self._choose_scheme(max(until, self.problem.times[-1]))
 
     def place(self, theta: Array) -> None:
         self.theta = theta
@@ -118,13 +119,13 @@ class FlowStepper(CloudStepper):
 
     def _error(self, step: Step) -> float:
         in_value = np.abs(self.flow.tangent(step.theta, step.error)).max() / max(self.scale, np.abs(self.value).max())
-        moved, size = self.flow.team.sum([(x * x).sum(axis=0) @ self.flow.weights for x in (step.error, self.theta)])
+        moved, size = self.flow.team.sum([np.vdot(x * self.flow.weights, x) for x in (step.error, self.theta)])
         return float(np.maximum(in_value, np.sqrt(moved / max(size, 1e-300)) / _POSITION_SLACK) / self.accuracy)
 
-    def _choose_scheme(self) -> None:
-        # Explicit steps are stable up to dt·λ = 3.3. Implicit ones cost more, and must be longer to pay.
-        reach = self.mean_dt * self.flow.stiffness(self.theta)
-        self.implicit, self.mean_dt = bool(reach > 1.8), 0.0
+    def _choose_scheme(self, end: float) -> None:
+        # Explicit steps are stable up to dt·λ = 3.3. Implicit ones cost several times more, and pay only in the long run.
+        far = self.implicit or end - self.time > _EXPLICIT_STEPS * self.mean_dt
+        self.implicit, self.mean_dt = bool(far and self.mean_dt * self.flow.stiffness(self.theta) > 1.8), 0.0
 
 
 class GradientStepper(CloudStepper):

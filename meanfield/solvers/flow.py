@@ -3,6 +3,7 @@
 import numpy as np
 
 from meanfield.arrays import Array
+from meanfield.model.features import Responses
 from meanfield.model.problem import Problem
 from meanfield.solvers.team import Team
 
@@ -11,31 +12,31 @@ class Flow:
     """A weighted cloud of neurons. `theta` is always (d, n): this rank's neurons as columns.
 
     `weights` (n,) sum to one over all ranks. Methods cost O(n S), and are collective except for `velocity` and
-    `curvature`.
+    `curvature`. σ is remembered for the last `theta`, so never change that array in place.
     """
 
     def __init__(self, problem: Problem, weights: Array, team: Team | None = None) -> None:
         self.features, self.drive, self.alpha = problem.features, problem.drive, problem.network.alpha
         self.weights, self.team = weights, team or Team()
         self.states = problem.process.size
-        self._kept = self.features.room_to_keep(len(weights))
+        self._responses = Responses(self.features, self.alpha * weights)
 
-    def __call__(self, theta: Array) -> tuple[Array, Array]:
-        """The velocity (d, n) and V (S,)."""
-        value = self.alpha * self.team.sum(self.features.output(theta, self.weights, self._kept))
-        return self.features.velocity(theta, self.drive(value) / self.alpha, self._kept), value
+    def __call__(self, theta: Array, out: Array | None = None) -> tuple[Array, Array]:
+        """The velocity (d, n), which is written into `out` if that is given, and V (S,)."""
+        value = self.value(theta)
+        return self._responses.velocity(theta, self.drive(value) / self.alpha, out), value
 
     def value(self, theta: Array) -> Array:
         """V (S,)."""
-        return self.alpha * self.team.sum(self.features.output(theta, self.weights))
+        return self.team.sum(self._responses.output(theta))
 
     def velocity(self, theta: Array, drive: Array) -> Array:
         """v (d, n) for a `drive` (S,) that is given at α = 1."""
-        return self.features.velocity(theta, drive / self.alpha)
+        return self._responses.velocity(theta, drive / self.alpha)
 
     def tangent(self, theta: Array, direction: Array) -> Array:
         """The derivative of V (S,) as the neurons move along `direction` (d, n)."""
-        return self.alpha * self.team.sum(self.features.tangent(theta, self.weights, direction))
+        return self.team.sum(self._responses.tangent(theta, direction))
 
     def kernel(self, theta: Array, metric: Array | None = None) -> Array:
         """The tangent kernel K (S, S) = E[σσ] + E[a² ∇σ·∇σ], at a cost of O(n S²).

@@ -11,7 +11,7 @@ from meanfield.model.problem import Problem
 from meanfield.solvers.characteristics import SCRAMBLES, neuron_count
 from meanfield.solvers.flow import Flow
 from meanfield.solvers.resources import PAIRS_PER_SECOND
-from meanfield.solvers.sobol import sobol_cloud
+from meanfield.solvers.quadrature import quadrature_cloud
 from meanfield.solvers.team import Team
 
 FLOPS_PER_SECOND = 2e10  # of dense algebra, in the nominal seconds of `solve.budget`
@@ -35,13 +35,13 @@ def closed_form(problem: Problem) -> tuple[Array, Array]:
 
 
 def quadrature(problem: Problem, points: int, team: Team) -> tuple[Array, Array]:
-    """K_0 (scramble, S, S) and V_0 (scramble, S) from independent scrambles of Sobol points. Collective."""
+    """K_0 (scramble, S, S) and V_0 (scramble, S) from independent scrambles of a quadrature. Collective."""
     size, law = problem.process.size, problem.initial
     kernels, values = np.empty((SCRAMBLES, size, size)), np.zeros((SCRAMBLES, size))
     # An exact zero matters: from round-off, an unstable problem that is at rest would diverge.
     starts_at_zero = law.mean[0] == 0 and (len(law.components) == 1 or law.can_double)
     for scramble in range(SCRAMBLES):
-        cloud = sobol_cloud(law, points, scramble, team)
+        cloud = quadrature_cloud(law, points, scramble, team)
         flow, theta = Flow(problem, cloud.weights, team), np.ascontiguousarray(cloud.theta.T)
         kernels[scramble] = flow.kernel(theta)
         if not starts_at_zero:

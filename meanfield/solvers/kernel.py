@@ -47,7 +47,7 @@ def check(problem: Problem, team: Team) -> None:
 
 def forecast(problem: Problem) -> str:
     _refuse_slow(problem)
-    size, source = problem.process.size, "in closed form" if has_closed_form(problem) else "by Sobol quadrature"
+    size, source = problem.process.size, "in closed form" if has_closed_form(problem) else "by quadrature"
     return f"a {size:,} × {size:,} kernel {source}, {gigabytes(_bytes(problem))}"
 
 
@@ -57,7 +57,7 @@ def solve(problem: Problem, context: Context) -> Result:
         level, advice = context.team.first(lambda: _evolve(problem, *closed_form(problem))), _ROUND_OFF_ADVICE
     else:
         level, points, advice = _refine(problem, context)
-        details = {"kernel": f"{SCRAMBLES} scrambles of {neuron_count(problem, points):,} Sobol points"}
+        details = {"kernel": f"{SCRAMBLES} scrambles of {neuron_count(problem, points):,} points"}
     diverged_at = float(level["diverged_at"]) if np.isfinite(level["diverged_at"]) else None
     cut_short = diverged_at is None and len(level["value"]) < len(problem.times)
     return conclude(

@@ -12,9 +12,9 @@ from meanfield.solvers.team import Team
 
 # Work is counted, not timed, so that a solve makes the same choices on every machine. These rates turn counts
 # into the nominal seconds of `solve.budget`.
-PAIRS_PER_SECOND = 600e6
+PAIRS_PER_SECOND = 900e6
 UNKNOWNS_PER_SECOND = 300e6
-SECONDS_PER_STAGE = 1e-4
+SECONDS_PER_STAGE = 6e-5
 
 _USABLE = 0.85
 _RANK_BYTES = 300e6  # the interpreter and its libraries

@@ -4,11 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
+from numpy.typing import ArrayLike
 
 from meanfield.arrays import Array
+from meanfield.simd import load, peek, store, zeros
 from meanfield.solvers.flow import Flow
 
 _MOST_CURVED = 8  # parameters; with more, only the coupling is implicit
+_PACK = 16
 
 
 @dataclass(frozen=True)
@@ -38,10 +42,9 @@ class DormandPrince:
         slopes = np.empty((7, *theta.shape))
         slopes[0] = velocity
         for k, row in enumerate(self._ROWS, 1):
-            stage = _combine(dt * np.array(row), slopes)
-            stage += theta
-            slopes[k], value = flow(stage)
-        return Step(stage, slopes[-1].copy(), value, _combine(dt * np.array(self._ERROR), slopes), 6)
+            stage = _combine(theta, dt, row, slopes)
+            _, value = flow(stage, slopes[k])
+        return Step(stage, slopes[-1].copy(), value, _combine(None, dt, self._ERROR, slopes), 6)
 
 
 class RosenbrockW:
@@ -67,11 +70,11 @@ class RosenbrockW:
         solve, probes = _resolvent(flow, theta, velocity, value, self._DIAGONAL * dt)
         slopes = np.empty((4, *theta.shape))
         for k, (row, couplings) in enumerate(zip(self._ROWS, self._COUPLINGS, strict=True)):
-            explicit = flow(theta + _combine(dt * np.array(row), slopes))[0] if k else velocity
-            earlier = _combine(np.array(couplings) / self._DIAGONAL, slopes)
+            explicit = flow(_combine(theta, dt, row, slopes))[0] if k else velocity
+            earlier = _combine(None, 1 / self._DIAGONAL, couplings, slopes)
             slopes[k] = solve(explicit + earlier) - earlier
-        end = theta + _combine(dt * np.array(self._WEIGHTS), slopes)
-        return Step(end, *flow(end), _combine(dt * np.subtract(self._WEIGHTS, self._EMBEDDED), slopes), 4 + probes)
+        end = _combine(theta, dt, self._WEIGHTS, slopes)
+        return Step(end, *flow(end), _combine(None, dt, np.subtract(self._WEIGHTS, self._EMBEDDED), slopes), 4 + probes)
 
 
 def _resolvent(
@@ -98,5 +101,23 @@ def _resolvent(
     return solve, 0 if own is None else len(theta) - 1
 
 
-def _combine(weights: Array, slopes: Array) -> Array:
-    return (weights @ slopes.reshape(len(slopes), -1)[: len(weights)]).reshape(slopes.shape[1:])
+def _combine(start: Array | None, dt: float, weights: ArrayLike, slopes: Array) -> Array:
+    """`start`, or zero, plus dt Σ_k weights_k slopes_k, in one pass over the memory."""
+    out, base = np.empty(slopes.shape[1:]), np.empty(0) if start is None else start.reshape(-1)
+    _add_slopes(base, dt, np.array(weights, dtype=float), slopes.reshape(len(slopes), -1), out.reshape(-1))
+    return out
+
+
+@njit(cache=True)
+def _add_slopes(start: Array, dt: float, weights: Array, slopes: Array, out: Array) -> None:
+    whole = len(out) - len(out) % _PACK
+    for at in range(0, whole, _PACK):
+        summed = zeros(_PACK)
+        for k in range(len(weights)):
+            summed += peek(weights, k) * load(slopes, k * len(out) + at, _PACK)
+        store(out, at, dt * summed + load(start, at, _PACK) if len(start) else dt * summed)
+    for at in range(whole, len(out)):
+        rest = 0.0
+        for k in range(len(weights)):
+            rest += weights[k] * slopes[k, at]
+        out[at] = dt * rest + (start[at] if len(start) else 0.0)

@@ -43,6 +43,10 @@ class Journal:
     and the one that was under way is restored.
     """
 
+    def knows(self, task: str) -> bool:
+        """Whether `task` has finished or was under way."""
+        return False
+
     def recall(self, task: str) -> Record | None:
         return None
 

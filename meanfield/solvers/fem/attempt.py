@@ -34,6 +34,7 @@ class Plan:
     outside: Array  # the pilot's mass that has left the mesh by each saved time
     negligible: float
     slowed: float
+    top: float
     most_updates: float = np.inf
     earlier: Record = field(default_factory=dict)  # of a finished run on this mesh, which is to be continued
 
@@ -80,7 +81,7 @@ def attempt(
 
     def begin() -> DensityStepper:
         nonlocal stepper, camera
-        space = Space(plan.grid, context.team)
+        space = Space(plan.grid, context.team, plan.top)
         controls = Controls(
             problem.tolerance * float(pilot.scale) / 20,
             plan.negligible,

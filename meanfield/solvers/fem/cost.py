@@ -32,7 +32,7 @@ class Cost:
         return self.stages_by(time) / max(self.stages[-1], 1e-300)
 
 
-def predict(grid: Grid, pilot: Pilot, states: int) -> Cost:
+def predict(grid: Grid, pilot: Pilot, states: int, top: float) -> Cost:
     """Count the steps from how fast the pilot's neurons cross cells."""
     theta, speed = (
         pilot.theta.reshape(-1, pilot.theta.shape[2]),
@@ -43,7 +43,7 @@ def predict(grid: Grid, pilot: Pilot, states: int) -> Cost:
     if grid.a_edges is not None:
         widths = np.column_stack([np.diff(grid.a_edges)[interval], widths])
     crossing = ((speed / widths).sum(axis=1) * (cell >= 0)).reshape(len(pilot.time), -1).max(axis=1)
-    rate = 4 * np.maximum(_BEYOND_PILOT * crossing / courant_number(grid.degree), pilot.stiffness / COUPLED_STEP)
+    rate = 4 * np.maximum(_BEYOND_PILOT * crossing / courant_number(grid.degree, top), pilot.stiffness / COUPLED_STEP)
     stages = np.concatenate([[0], np.cumsum(np.diff(pilot.time) * (rate[1:] + rate[:-1]) / 2)])
     # Work that does not shrink with the intervals of a: the table of σ, and the velocity at the points.
     in_w = grid.dofs / grid.a_cells / grid.a_nodes

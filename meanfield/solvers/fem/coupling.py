@@ -15,7 +15,7 @@ from meanfield.model.problem import Problem
 from meanfield.results.basis import BOXES, SIMPLICES, lagrange, lagrange_table
 from meanfield.results.grid import Grid, determinants, jacobians
 from meanfield.results.shards import pieces
-from meanfield.simd import Lanes, inlined, load, peek, specialised, store, total, where_greater, zeros
+from meanfield.simd import larger, load, magnitude, peek, specialised, store, total, zeros
 from meanfield.solvers.fem.kernel import Velocity
 from meanfield.solvers.fem.space import Space
 from meanfield.solvers.fem.tables import facets
@@ -94,16 +94,6 @@ def _add_up(values: Array, numbers: Array, count: int) -> Array:
     return sums
 
 
-@inlined
-def _larger(first: Lanes, second: Lanes) -> Lanes:
-    return where_greater(first, second, first, second)
-
-
-@inlined
-def _size(pack: Lanes) -> Lanes:
-    return _larger(pack, 0.0 - pack)
-
-
 @cache
 def _velocity_kernel(size: int, simplex: bool) -> Callable[..., None]:
     @specialised(size, simplex)
@@ -143,18 +133,18 @@ def _velocity_kernel(size: int, simplex: bool) -> Callable[..., None]:
                         for e in range(size):
                             slope = load(sampled, origin + inner + e * (inner + outer) + p, _PACK)
                             speed += load(metric, ((cell * size + d) * size + e) * stride + at, _PACK) * slope
-                        crossing, diagonal = crossing + _size(speed), diagonal + speed
+                        crossing, diagonal = crossing + magnitude(speed), diagonal + speed
                         squares += speed * load(sampled, origin + inner + d * (inner + outer) + p, _PACK)
                         if p < inner:
                             store(along_w, (cell * size + d) * inner + p, scale * speed)
                         else:
                             outward += load(normals, d * outer + p - inner, _PACK) * speed
                     if simplex:
-                        crossing = _SIMPLEX_MARGIN * 0.5 * (crossing + _size(diagonal))
-                    fastest_w = _larger(crossing, fastest_w)
+                        crossing = _SIMPLEX_MARGIN * 0.5 * (crossing + magnitude(diagonal))
+                    fastest_w = larger(crossing, fastest_w)
                     if p < inner:
                         store(along_a, cell * inner + p, scale * load(sampled, origin + p, _PACK))
-                        fastest_a = _larger(_size(load(sampled, origin + p, _PACK)), fastest_a)
+                        fastest_a = larger(magnitude(load(sampled, origin + p, _PACK)), fastest_a)
                     else:
                         store(normal, cell * outer + p - inner, scale * outward)
                 store(fastest, 0, fastest_a)

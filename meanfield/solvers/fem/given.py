@@ -10,7 +10,7 @@ from meanfield.errors import InputError
 from meanfield.model.problem import Problem
 from meanfield.results.grid import Grid
 from meanfield.solvers.fem.mesh_file import read_mesh
-from meanfield.solvers.sobol import sobol_cloud
+from meanfield.solvers.quadrature import quadrature_cloud
 
 _MOST_CUT = 0.02  # of ν_0; a smaller cut is counted in the error estimate instead
 
@@ -31,7 +31,7 @@ def uniform_grid(box: Array, cells: Array, degree: int) -> Grid:
 
 def check_covers(problem: Problem, grid: Grid, name: str) -> None:
     law = problem.initial
-    cloud = sobol_cloud(law, 2048, scramble=0)
+    cloud = quadrature_cloud(law, 2048, scramble=0)
     if (cut := cloud.weights[grid.locate(cloud.theta)[0] < 0].sum()) > _MOST_CUT:
         first = int(grid.is_product and problem.mesh.file is not None)
         ranges = zip(problem.parameter_names, law.mean - 4.5 * law.std, law.mean + 4.5 * law.std, strict=True)

@@ -48,7 +48,7 @@ class Cells(NamedTuple):
     inverse_mass: Array  # (cells, basis)
     even: Array  # (cells, basis): ∫ φ of a unit mass spread evenly over the cell
     active: Array  # (cells, 2): the range of chunks that is updated; no flux crosses into the others
-    pace: Array  # (cells, chunks × lanes): the factor, at most 1, on the velocity of the mass in each
+    pace: Array  # (cells, chunks × nodes × lanes): the factor, at most 1, on the velocity of the mass at each node
     soft_walls: bool
 
 
@@ -143,7 +143,7 @@ def stage_kernel(cell_type: str, degree: int, nodes: int, lanes: int) -> Callabl
         def evaluate(cell: int, chunk: int) -> None:
             """ρ at the volume points, and at the downwind end of each interval of a."""
             origin, values = (cell * chunks + chunk) * size * width, (chunk & 1) * rows
-            own_pace = tile(load(pace, (cell * chunks + chunk) * lanes, lanes), nodes)
+            own_pace = load(pace, (cell * chunks + chunk) * width, width)
             for q in range(points):
                 if collocated:
                     value = load(u, origin + q * width, width)
@@ -158,7 +158,7 @@ def stage_kernel(cell_type: str, degree: int, nodes: int, lanes: int) -> Callabl
                     store(face_values, q * len(is_open) + chunk * lanes + rising, end)
 
         def flux_from(cell: int, chunk: int, point: int | np.intp, outward: float) -> Lanes:
-            factor = tile(outward * load(pace, (cell * chunks + chunk) * lanes, lanes), nodes)
+            factor = outward * load(pace, (cell * chunks + chunk) * width, width)
             return factor * _row(
                 trace_at, trace, point, n_trace, u, (cell * chunks + chunk) * size * width, width, nothing
             )

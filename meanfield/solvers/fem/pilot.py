@@ -9,7 +9,7 @@ from meanfield.model.problem import Problem
 from meanfield.solvers.cloud import Cloud, FlowStepper
 from meanfield.solvers.flow import Flow
 from meanfield.solvers.march import Breakdown
-from meanfield.solvers.sobol import sobol_cloud
+from meanfield.solvers.quadrature import quadrature_cloud
 from meanfield.solvers.track import default_film_times
 
 _POINTS = 512
@@ -42,7 +42,7 @@ def fly(problem: Problem) -> Pilot:
     # The pilot also measures the mass that passes a user's walls, which takes more neurons.
     walled = problem.mesh.box is not None or problem.mesh.file is not None
     points = _POINTS * (8 if walled and problem.process.size <= 100 else 1)
-    cloud, size = sobol_cloud(problem.initial, points, scramble=100, spread=0.6), problem.dimension
+    cloud, size = quadrature_cloud(problem.initial, points, scramble=100, spread=0.6), problem.dimension
     count, weights = len(cloud.weights), cloud.weights
     with_shadows = Cloud(np.tile(cloud.theta, (size + 1, 1)), np.pad(weights, (0, count * size)), np.arange(0))
     stepper = FlowStepper(problem, with_shadows, accuracy=1e-4)

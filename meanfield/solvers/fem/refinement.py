@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from meanfield.solvers.resources import gigabytes, memory_limit
 from meanfield.solvers.watcher import Context, Record
 
 _FOCUS = (0.0, 0.15, 0.4, 0.4, 0.4, 0.4, 0.4, 0.4)  # of each attempt; see Sizer
+_EASED_TOP = 0.5
 _REFERENCE_SHARE = 0.5  # of the budget
 
 
@@ -36,6 +38,8 @@ class Refinement:
         self._from_file = context.team.first(lambda: file_grid(problem))
         whole_file = self._from_file is not None and not self._from_file.is_product
         self.fixed = whole_file or problem.mesh.cells is not None
+        # Below degree 3, the highest mode is part of the second moments.
+        self._top = 1.0 if self.fixed or self._from_file or problem.mesh.degree < 3 else _EASED_TOP
 
     @property
     def best(self) -> Outcome:
@@ -90,25 +94,25 @@ class Refinement:
             grid,
             states,
             spread,
-            cost.predict(grid, pilot, len(states)),
+            self._cost(grid),
             outside,
             negligible,
-            0.0 if self.fixed else 0.1 * problem.tolerance / 2 ** len(self.outcomes),
+            0.0 if self.fixed else 0.3 * problem.tolerance ** (2 / 3) / 2 ** len(self.outcomes),
+            self._top,
             earlier=earlier or {},
         )
 
     def solve(self, plan: Plan, may_give_up: bool = False) -> Outcome:
         problem, context, level = self.problem, self.context, self.reference.level
-        number = len(self.outcomes) + 1
-        frames = context.frames / f"mesh-{number}" if context.frames else None
+        frames = context.frames / f"mesh-{len(self.outcomes) + 1}" if context.frames else None
+        if frames and (begun := self._begun(frames)) and begun.mark != plan.grid.mark:
+            plan = replace(self.plan(begun, plan.earlier), most_updates=plan.most_updates)
 
         def doomed(index: int, value: Array) -> bool:
             gap = np.abs(value - level.value[index]).max() / level.scale
             return bool(gap - 0.7 * level.uncertainty[index] > 0.9 * problem.tolerance)
 
-        # The name carries the mesh's mark, so that a checkpoint is never restored onto another mesh.
-        task = f"mesh {number} ({plan.grid.mark}), {plan.grid.dofs:,} unknowns"
-        done = attempt(task, problem, self.pilot, plan, context, frames, doomed if may_give_up else None)
+        done = attempt(self._task(plan.grid), problem, self.pilot, plan, context, frames, doomed if may_give_up else None)
         # Cells outside the updated region still cost a little.
         updated = 0.15 + 0.85 * done.record.get("updated", np.ones(1))[-1]
         work = updated * plan.cost.seconds(float(done.record["stages"]))
@@ -119,6 +123,16 @@ class Refinement:
             sharpen(self.reference, done, 0.15 if self.fixed else 0.4, budget)
         self.outcomes = [compare(earlier, self.reference) for earlier in [*(o.attempt for o in self.outcomes), done]]
         return self.outcomes[-1]
+
+    def _task(self, grid: Grid) -> str:
+        # The name carries the mesh's mark, so that a checkpoint is never restored onto another mesh.
+        return f"mesh {len(self.outcomes) + 1} ({grid.mark}), {grid.dofs:,} unknowns"
+
+    def _begun(self, frames: Path) -> Grid | None:
+        """The mesh on which a checkpoint holds this attempt, which another release may have chosen."""
+        path = frames / "mesh.npz"
+        grid = self.context.team.first(lambda: Grid.read(path) if path.exists() else None)
+        return grid if grid and self.context.journal.knows(self._task(grid)) else None
 
     @cached_property
     def _skeleton(self) -> tuple[Array, Array | None]:
@@ -177,13 +191,16 @@ class Refinement:
     def _obstacle(self, grid: Grid) -> str:
         if (needed := self._bytes(grid)) > self._memory:
             return f"A finer mesh needs {gigabytes(needed)}: run on more nodes, or try --method characteristics."
-        seconds = cost.predict(grid, self.pilot, len(self._skeleton[0])).seconds() * self._slowdown
+        seconds = self._cost(grid).seconds() * self._slowdown
         if seconds > self._remaining():
             budget = 2 * (self.problem.budget - self._remaining() + seconds)
             return (
                 f"A finer mesh would pass the budget: try --set solve.budget={budget:.0f}, or --method characteristics."
             )
         return ""
+
+    def _cost(self, grid: Grid) -> cost.Cost:
+        return cost.predict(grid, self.pilot, len(self._skeleton[0]), self._top)
 
     def _bytes(self, grid: Grid) -> float:
         return cost.memory(grid.cell, grid.degree, len(grid.cells), grid.a_cells * grid.a_nodes, len(self._skeleton[0]))

@@ -1,32 +1,35 @@
 """Less work: which cells are updated at all, and which are too fast and too empty to set the step.
 
-The fastest cells lie in the corners of the box, where |a| is large and there is next to no mass. Rather than
-shorten the step for them, their velocity is scaled down to what the step can carry. That conserves mass.
+The fastest places lie in the corners of the box, where |a| is large and there is next to no mass. Rather than
+shorten the step for them, their velocity is scaled down to what the step can carry. That conserves mass, and keeps
+the paths along which it moves.
 """
 
 import numpy as np
 from numba import njit
 
 from meanfield.arrays import Array
-from meanfield.solvers.fem.space import Space
+from meanfield.simd import load, magnitude, peek, store, zeros
+from meanfield.solvers.fem.space import LANES, Space
 
-_RUNGS, _RUNGS_PER_OCTAVE = 48, 8
+_RUNG_BITS = 3  # of a float's mantissa, which with its exponent make a quick logarithm
+_RUNGS = np.ravel(2.0 ** -np.arange(7)[:, None] * np.linspace(1, 0.5, 2**_RUNG_BITS, endpoint=False))
 
 
 class Region:
-    """A cell here is a cell of w times an interval of a. All methods but `slow_to` are collective."""
+    """Masses and paces are kept for each cell of w times each node in a. All methods but `slow_to` are collective."""
 
     def __init__(self, space: Space, negligible: float) -> None:
         self.space, self.negligible = space, negligible
-        local, intervals = space.partition.local, space.chunks * space.lanes
+        local, nodes = space.partition.local, space.axis.a.size
         self.active = np.zeros((local, 2), dtype=np.int64)
-        self.pace = np.ones((local, intervals))
-        self._masses = np.zeros((space.owned, intervals))  # of |ρ|, at the last survey
-        self._weights = space.chunked(space.a_weights)
+        self.pace = np.ones((local, nodes))
+        self._masses = np.zeros((space.owned, nodes))  # of |ρ|, at the last survey
+        self._weights = space.chunked(space.a_weights).ravel()
         # A nodal basis gives the L¹ norm itself, and an orthonormal one a bound on it.
         volumes = space.measure[: space.owned].sum(axis=1, keepdims=True)
         self._sizes = space.mass if len(space.basis.points) == space.basis.size else np.sqrt(space.mass * volumes)
-        self._reach = np.array([space.axis.inverse_width.ravel(), np.abs(space.axis.a).max(axis=1).ravel()])
+        self._reach = np.abs(np.broadcast_arrays(space.axis.inverse_width[:, None], space.axis.a)).reshape(2, -1)
 
     def surround(self, u: Array) -> None:
         """Start with the cells around the mass of `u`, and zero it elsewhere."""
@@ -47,7 +50,7 @@ class Region:
         It never shrinks, so outside it all arrays of unknowns are zero.
         """
         space, occupied = self.space, np.empty_like(self.active)
-        _find_occupied(self._masses, self.negligible, occupied)
+        _find_occupied(self._masses.reshape(space.owned, *space.axis.a.shape), self.negligible, occupied)
         space.partition.exchange(occupied)
         intervals = _grow(self.active, occupied, space.partition.neighbour, space.lanes, space.grid.a_cells)
         space.partition.exchange(self.active)
@@ -55,53 +58,60 @@ class Region:
 
     def fastest(self, speeds: Array) -> float:
         """The most cells that are crossed in unit time, anywhere in the region."""
-        return float(self.space.team.max(_fastest(speeds, self._reach, self.active, self.space.lanes)))
+        return float(self.space.team.max(_fastest(speeds, self._reach, self.active, self.space.axis.a[0].size)))
 
     def heeded(self, speeds: Array, fastest: float, slowed: float) -> float:
-        """The least fraction of `fastest` such that faster cells carry at most the share `slowed` of ∫|v|² dν.
+        """The least fraction of `fastest` such that slowing the rest to it takes at most the share `slowed` of ∫|v|² dν.
 
         That integral is the rate at which the network learns.
         """
         if not (slowed and fastest):
             return 1.0
-        learning = np.cumsum(self.space.team.sum(_learning_by_rate(speeds, self._reach, self._masses, fastest)))
-        return 2.0 ** -(min(int(np.searchsorted(learning, slowed * learning[-1])), _RUNGS - 1) / _RUNGS_PER_OCTAVE)
+        learning = self.space.team.sum(_learning_by_rate(speeds, self._reach, self._masses, fastest))
+        lost = (1 - _RUNGS[:, None] / _RUNGS).clip(0) @ learning
+        return float(_RUNGS[lost <= slowed * learning.sum()].min(initial=1.0))
 
     def slow_to(self, speeds: Array, rate: float) -> None:
         _slow_to(speeds, self._reach, rate, self.pace)
 
 
 @njit(inline="always")
-def _rate(speeds: Array, reach: Array, cell: int, interval: int) -> float:
-    return speeds[cell, 0] * reach[0, interval] + speeds[cell, 1] * reach[1, interval]
+def _rate(speeds: Array, reach: Array, cell: int, node: int) -> float:
+    return speeds[cell, 0] * reach[0, node] + speeds[cell, 1] * reach[1, node]
 
 
 @njit(cache=True, fastmath={"reassoc", "contract"})
 def _weigh(u: Array, sizes: Array, weights: Array, active: Array, masses: Array) -> float:
     chunks, size, nodes, lanes = u.shape[1:]
-    flat, sums, norm = u.reshape(len(u), chunks, size, nodes * lanes), np.empty(nodes * lanes), 0.0
+    width = nodes * lanes
     masses[:] = 0.0
     for cell in range(len(sizes)):
         for chunk in range(active[cell, 0], active[cell, 1]):
-            sums[:] = 0.0
-            for i in range(size):
-                row, factor = flat[cell, chunk, i], sizes[cell, i]
-                for k in range(len(sums)):
-                    sums[k] += factor * abs(row[k])
-            for lane in range(lanes):
-                for n in range(nodes):
-                    masses[cell, chunk * lanes + lane] += sums[n * lanes + lane] * weights[chunk, n, lane]
-                norm += masses[cell, chunk * lanes + lane]
-    return norm
+            for node in range(0, width, LANES if lanes == LANES else 1):
+                origin, at = (cell * chunks + chunk) * size * width + node, chunk * width + node
+                if lanes == LANES:
+                    summed = zeros(LANES)
+                    for i in range(size):
+                        summed += sizes[cell, i] * magnitude(load(u, origin + i * width, LANES))
+                    store(masses, cell * chunks * width + at, summed * load(weights, at, LANES))
+                else:
+                    for i in range(size):
+                        masses[cell, at] += sizes[cell, i] * abs(peek(u, origin + i * width)) * weights[at]
+    return masses.sum()
 
 
 @njit(cache=True)
 def _find_occupied(masses: Array, negligible: float, occupied: Array) -> None:
-    for cell in range(len(masses)):
-        low, high = masses.shape[1], 0
-        for interval in range(masses.shape[1]):
-            if masses[cell, interval] > negligible:
-                low, high = min(low, interval), interval + 1
+    cells, chunks, nodes, lanes = masses.shape
+    for cell in range(cells):
+        low, high = chunks * lanes, 0
+        for chunk in range(chunks):
+            for lane in range(lanes):
+                mass = 0.0
+                for node in range(nodes):
+                    mass += masses[cell, chunk, node, lane]
+                if mass > negligible:
+                    low, high = min(low, chunk * lanes + lane), chunk * lanes + lane + 1
         occupied[cell, 0], occupied[cell, 1] = low, high
 
 
@@ -123,29 +133,29 @@ def _grow(active: Array, occupied: Array, neighbour: Array, lanes: int, interval
 
 
 @njit(cache=True)
-def _fastest(speeds: Array, reach: Array, active: Array, lanes: int) -> float:
+def _fastest(speeds: Array, reach: Array, active: Array, width: int) -> float:
     fastest = 0.0
     for cell in range(len(active)):
-        for interval in range(active[cell, 0] * lanes, active[cell, 1] * lanes):
-            fastest = max(fastest, _rate(speeds, reach, cell, interval))
+        for node in range(active[cell, 0] * width, active[cell, 1] * width):
+            fastest = max(fastest, _rate(speeds, reach, cell, node))
     return fastest
 
 
 @njit(cache=True, error_model="numpy")
 def _learning_by_rate(speeds: Array, reach: Array, masses: Array, fastest: float) -> Array:
-    """∫|v|² |ρ| over the cells on each rung of crossing rates, from `fastest` down."""
-    learning = np.zeros(_RUNGS)
+    """∫|v|² |ρ| over the places whose crossing rate rounds up to each of the rungs times `fastest`."""
+    learning, top = np.zeros(len(_RUNGS)), np.float64(1.0).view(np.int64)
     for cell in range(len(masses)):
-        for interval in range(masses.shape[1]):
-            if masses[cell, interval] > 0:
-                below = _RUNGS_PER_OCTAVE * np.log2(fastest / _rate(speeds, reach, cell, interval))
-                squared = speeds[cell, 2] * reach[1, interval] ** 2 + (speeds[cell, 0] ** 2 if reach[0, 0] else 0.0)
-                learning[max(0, int(below)) if below < _RUNGS else _RUNGS - 1] += masses[cell, interval] * squared
+        along_a = speeds[cell, 0] ** 2 if reach[0, 0] else 0.0
+        for node in range(masses.shape[1]):
+            below = (top - np.float64(_rate(speeds, reach, cell, node) * (1 / fastest)).view(np.int64)) >> 52 - _RUNG_BITS
+            squared = speeds[cell, 2] * reach[1, node] ** 2 + along_a
+            learning[min(max(below, 0), len(_RUNGS) - 1)] += masses[cell, node] * squared
     return learning
 
 
 @njit(cache=True, error_model="numpy")
 def _slow_to(speeds: Array, reach: Array, rate: float, pace: Array) -> None:
     for cell in range(len(pace)):
-        for interval in range(pace.shape[1]):
-            pace[cell, interval] = min(1.0, rate / _rate(speeds, reach, cell, interval))
+        for node in range(pace.shape[1]):
+            pace[cell, node] = min(1.0, rate / _rate(speeds, reach, cell, node))

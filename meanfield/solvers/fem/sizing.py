@@ -20,6 +20,7 @@ _GROWTH = 0.5  # widths change by at most this times the distance
 _FEWEST_CELLS = 6
 _NARROWEST = 1 / 64  # of the mean width
 _SATURATION = 4.0  # a polynomial follows a function over this many of its scales
+_SHARES = (10.0, 0.3)  # of the allowance, for a and for each w: V is linear in a, so errors along it mostly cancel
 _OUTLIERS = 0.01
 
 
@@ -59,7 +60,8 @@ class Sizer:
         return np.interp(np.concatenate([[0], *levels]), counted, x)
 
     def _widths(self, axis: int, allowance: float) -> Array:
-        length, spoilt, level = np.ptp(self.box[axis]), self._spoilt[axis], np.log(allowance)
+        length, spoilt = np.ptp(self.box[axis]), self._spoilt[axis]
+        level = np.log(allowance * _SHARES[min(axis, 1)])
         enough = spoilt <= level
         enough[-1] = True
         fine = np.maximum(enough.argmax(axis=0), 1)

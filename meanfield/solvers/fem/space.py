@@ -19,10 +19,10 @@ LANES = 4
 
 
 class Space:
-    """Unknowns are (local cell, chunk, basis function in w, node in a, lane); see the kernel."""
+    """Unknowns are (local cell, chunk, basis function in w, node in a, lane); see the kernel. For `top`, see the tables."""
 
-    def __init__(self, grid: Grid, team: Team) -> None:
-        self.grid, self.team = grid, team
+    def __init__(self, grid: Grid, team: Team, top: float = 1.0) -> None:
+        self.grid, self.team, self.top = grid, team, top
         self.partition = partition = Partition(grid, team)
         self.owned = partition.owned
         self.basis = basis(grid.cell, grid.degree)
@@ -45,7 +45,7 @@ class Space:
             self.chunked(self.a * self.a_weights),
             self.chunked(1 / widths[:, None])[:, 0].copy(),
             (a >= 0).all(axis=(1, 2)).astype(np.float64) - (a <= 0).all(axis=(1, 2)),
-            np.repeat(interval_operator(grid.degree)[..., None], self.lanes, axis=2),
+            np.repeat(interval_operator(grid.degree, top)[..., None], self.lanes, axis=2),
             grid.a_cells,
         )
 

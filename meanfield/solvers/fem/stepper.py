@@ -49,10 +49,10 @@ class DensityStepper:
         )
         self._kernel, self._stencil = (
             stage_kernel(grid.cell, grid.degree, grid.a_nodes, space.lanes),
-            stencil(grid.cell, grid.degree),
+            stencil(grid.cell, grid.degree, space.top),
         )
         self._moments = np.zeros((space.owned, space.basis.size))
-        self._courant = 0.97 * courant_number(grid.degree)
+        self._courant = 0.97 * courant_number(grid.degree, space.top)
         self.time, self.stages, self.dt, self.tries = 0.0, 0, np.inf, 0
         self.heeded = 1.0  # the part of the fastest crossing rate that limits the step
         self.updates, self.updated = 0.0, 0.0  # unknowns updated in all stages, and in each stage now

@@ -1,4 +1,9 @@
-"""The reference-cell tables that feed the kernel."""
+"""The reference-cell tables that feed the kernel.
+
+`top` scales how fast transport along an axis changes the highest Legendre mode along that axis, on boxes. At 1 the
+scheme is Galerkin's. That mode sets the limit on the step, and matters least to V: at one half, steps are 1.7 times
+as long.
+"""
 
 from functools import cache
 from typing import NamedTuple
@@ -53,12 +58,16 @@ def facets(cell: str, degree: int) -> Facets:
 
 
 @cache
-def stencil(cell: str, degree: int) -> Stencil:
+def stencil(cell: str, degree: int, top: float = 1.0) -> Stencil:
     """On boxes the basis is nodal at the points, so dropping the zeros is what factorises the sums."""
-    space = basis(cell, degree)
-    on_facets = space.values(facets(cell, degree).points)
-    gradient_at, gradient = _sparse(space.gradients(space.points).transpose(2, 1, 0))
-    lift_at, lift = _sparse(-on_facets.T)
+    space, rule = basis(cell, degree), facets(cell, degree)
+    on_facets, gradients = space.values(rule.points), space.gradients(space.points)
+    lifts = -on_facets
+    if top != 1:
+        tests = _eased_tests(cell, degree, top)
+        gradients, lifts = gradients @ tests, np.einsum("fi,fij->fj", lifts, tests[np.abs(rule.normals).argmax(axis=1)])
+    gradient_at, gradient = _sparse(gradients.transpose(2, 1, 0))
+    lift_at, lift = _sparse(lifts.T)
     return Stencil(
         *_sparse(space.at_points),
         *_sparse(on_facets),
@@ -70,21 +79,21 @@ def stencil(cell: str, degree: int) -> Stencil:
 
 
 @cache
-def interval_operator(degree: int) -> Array:
+def interval_operator(degree: int, top: float = 1.0) -> Array:
     """−∂_a on the unit interval, as (nodes + 4, nodes).
 
     Its rows are what each node adds to the weak derivative, the lifts of the fluxes at 0 and 1, and the traces there.
     """
     space = basis("interval", degree)
     ends = space.values(np.array([[0.0], [1.0]]))
-    weak = space.gradients(space.points)[0].T * space.weights / space.weights[:, None]
-    return np.vstack([weak.T, ends * [[1], [-1]] / space.weights, ends])
+    tested = np.vstack([space.gradients(space.points)[0] * space.weights[:, None], ends * [[1], [-1]]])
+    return np.vstack([tested @ _eased_tests("interval", degree, top)[0] / space.weights, ends])
 
 
 @cache
-def courant_number(degree: int) -> float:
+def courant_number(degree: int, top: float = 1.0) -> float:
     """The largest speed × step / width at which the four-stage step is stable, from the Fourier modes of the scheme."""
-    table = interval_operator(degree)
+    table = interval_operator(degree, top)
     weak, (inflow, outflow, _, right) = table[:-4].T, table[-4:]
     phases = np.exp(1j * np.linspace(0, np.pi, 48))[:, None, None]
     spectrum = np.linalg.eigvals(weak + np.outer(outflow, right) + phases * np.outer(inflow, right)).ravel()
@@ -92,6 +101,16 @@ def courant_number(degree: int) -> float:
     z = steps[:, None] * spectrum
     growth = np.abs(1 + z * (1 + z * (1 / 2 + z * (1 / 6 + z / 48)))).max(axis=1)
     return float(steps[np.argmax(growth > 1 + 1e-9) - 1])
+
+
+def _eased_tests(cell: str, degree: int, top: float) -> Array:
+    """(D, basis, basis): for each axis of a box, the test functions as columns, with their highest mode scaled."""
+    space = basis(cell, degree)
+    mode = np.sqrt(2 * degree + 1) * np.polynomial.Legendre.basis(degree, (0, 1))(space.points.T)
+    differs = ~np.isclose(space.points.T[:, :, None], space.points.T[:, None])
+    in_line = differs.sum(axis=0) == differs
+    shares = space.weights / (in_line @ space.weights)
+    return np.eye(space.size) - (1 - top) * in_line * mode[:, :, None] * (mode * shares)[:, None]
 
 
 def _sparse(table: Array) -> tuple[Array, Array]:

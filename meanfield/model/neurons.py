@@ -29,6 +29,7 @@ from meanfield.simd import Lanes, aligned_zeros, all_below, fold, inlined, load,
 
 TABULATED = -1  # a user's activation, whose table is filled before `respond` sums it
 PACK = 16  # neurons at once: several registers' worth, so that one chain of operations hides another's latency
+_HALF = PACK // 2
 _SUMS = 4  # partial sums for each state
 
 _compiled = njit(cache=True, error_model="numpy")
@@ -167,11 +168,11 @@ def respond(
 
 
 @inlined
-def _response(kind: int, table: Array, at: int) -> tuple[Lanes, Lanes]:
-    f = load(table, at, PACK)
+def _response(kind: int, table: Array, at: int, like: Lanes) -> tuple[Lanes, Lanes]:
+    f = load(table, at, like)
     if kind == TANH or kind == SIGMOID:
         return f, logistic_slope(kind, f)
-    return f, load(table, table.size - table.shape[1] + at, PACK)
+    return f, load(table, table.size - table.shape[1] + at, like)
 
 
 @_compiled
@@ -180,7 +181,7 @@ def unpack(kind: int, table: Array, start: int, stop: int, out: Array) -> None:
     states, spare = len(out) // 2, aligned_zeros(1, PACK)
     for state in range(states):
         for first in range(start, stop, PACK):
-            f, slope = _response(kind, table, (first - start) * states + state * PACK)
+            f, slope = _response(kind, table, (first - start) * states + state * PACK, zeros(PACK))
             _write(out, state, first, stop, spare, f)
             _write(out, states + state, first, stop, spare, slope)
 
@@ -210,22 +211,26 @@ def add_tangents(
                 shift -= load(moves, d * PACK, PACK) * _block(theta, 1 + d, first, stop, spare, 1.0)
         weight *= _block(direction, 0, first, stop, spare, 1.0)
         for state in range(states):
-            f, slope = _response(kind, table, (first - start) * states + state * PACK)
-            _add(sums, state, f * weight + slope * (shift + _argument(False, inputs, state, moves)))
+            f, slope = _response(kind, table, (first - start) * states + state * PACK, weight)
+            along = _argument(False, inputs, state, moves)
+            _add(sums, state, f * weight + slope * (along + shift if kind == GAUSSIAN else along))
     _add_up(sums, out)
 
 
 @inlined
-def _pulls(kind: int, table: Array, at: int, factors: Array, pair: int) -> tuple[Lanes, Lanes, Lanes]:
-    """g, and Σ_s c_s f′ s for one pair of inputs."""
-    g = one = other = zeros(PACK)
-    for state in range(factors.shape[1]):
-        f, slope = _response(kind, table, at + state * PACK)
-        row = (pair * factors.shape[1] + state) * 3
-        g += peek(factors, row) * f
-        one += peek(factors, row + 1) * slope
-        other += peek(factors, row + 2) * slope
-    return g, one, other
+def _pull(kind: int, table: Array, at: int, factors: Array, pair: int, pulls: Array) -> None:
+    """g, and Σ_s c_s f′ s for one pair of inputs. Half a pack at a time keeps the three sums in registers."""
+    for lane in range(0, PACK, _HALF):
+        g = one = other = zeros(_HALF)
+        for state in range(factors.shape[1]):
+            f, slope = _response(kind, table, at + state * PACK + lane, g)
+            row = (pair * factors.shape[1] + state) * 3
+            g += peek(factors, row) * f
+            one += peek(factors, row + 1) * slope
+            other += peek(factors, row + 2) * slope
+        store(pulls, lane, g)
+        store(pulls, PACK + lane, one)
+        store(pulls, 2 * PACK + lane, other)
 
 
 @_compiled
@@ -234,7 +239,7 @@ def write_velocities(
 ) -> None:
     """Write ∇_θ (a Σ_s c_s σ(s; w)) into the same columns of `out`."""
     states, pairs = len(inputs), inputs.shape[1] // 2
-    spare, factors = aligned_zeros(1, PACK), np.empty((pairs, states, 3))
+    spare, pulls, factors = aligned_zeros(1, PACK), aligned_zeros(3, PACK), np.empty((pairs, states, 3))
     for pair in range(pairs):
         for state in range(states):
             factors[pair, state, 0] = c[state]
@@ -244,14 +249,15 @@ def write_velocities(
         at, a = (first - start) * states, _block(theta, 0, first, stop, spare, 1.0)
         for pair in range(pairs):
             if kind == TANH:
-                g, one, other = _pulls(TANH, table, at, factors, pair)
+                _pull(TANH, table, at, factors, pair, pulls)
             elif kind == SIGMOID:
-                g, one, other = _pulls(SIGMOID, table, at, factors, pair)
+                _pull(SIGMOID, table, at, factors, pair, pulls)
             else:
-                g, one, other = _pulls(TABULATED, table, at, factors, pair)
+                _pull(TABULATED, table, at, factors, pair, pulls)
+            g = load(pulls, 0, PACK)
             _write(out, 0, first, stop, spare, g)
             for d in range(2 * pair + 1, min(2 * pair + 3, len(theta))):
-                pull = one if d % 2 else other
+                pull = load(pulls, (d - 2 * pair) * PACK, PACK)
                 if kind == GAUSSIAN:
                     pull = (pull - g * _block(theta, d, first, stop, spare, 1.0)) * (1 / (width * width))
                 _write(out, d, first, stop, spare, a * pull)

@@ -26,6 +26,8 @@ from meanfield.solvers.watcher import Context
 SCRAMBLES = 6
 _STANDARD_ERRORS = 3.0
 _FIRST_POINTS = 512
+_RATE = 0.7  # the error falls at least about as points^−rate, which only plans the next level
+_STEP_TRIAL, _TRIAL_SEED = -1, 20  # in place of a scramble's number
 _LAZY_ALPHA = 5.0  # beyond this the flow map is smooth, and wider points pay
 
 
@@ -33,13 +35,13 @@ class _Design(NamedTuple):
     rule: Rule
     noun: str
     spreads: tuple[float, float]  # see quadrature_cloud: for small α, and for large
-    rate: float  # the error falls about as points^−rate, which only plans the next level
     best_rate: float  # scrambles that agree faster than this are taken to agree by luck
     most_scrambles: int
+    planned_scrambles: float  # a new level is sized to need from this many to 2.6 times as many
 
 
-_SOBOL = _Design(sobol_points, "points", (0.1, 0.45), 0.7, 1.0, 20)
-_LATTICE = _Design(lattice_points, "lattice points", (0.4, 0.5), 0.85, 1.3, 32)
+_SOBOL = _Design(sobol_points, "points", (0.1, 0.45), 1.0, 20, 6.6)
+_LATTICE = _Design(lattice_points, "lattice points", (0.4, 0.5), 1.3, 40, 20.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,14 +73,14 @@ class Characteristics:
         self._accuracy = problem.tolerance / 30
         self._design = _SOBOL
         # A checkpoint that was begun on Sobol points goes on with them.
-        begun = context.journal.knows(self._task(_FIRST_POINTS // 2, _SOBOL.most_scrambles))
+        begun = context.journal.knows(self._task(_FIRST_POINTS // 2, _STEP_TRIAL))
         if best_rule(problem.dimension) is lattice_points and not begun:
             self._design = _LATTICE
         # Steps are tightened on one small cloud, until they move its V by a small part of the tolerance.
-        coarse = self._track(_FIRST_POINTS // 2, self._design.most_scrambles)
+        coarse = self._track(_FIRST_POINTS // 2, _STEP_TRIAL)
         for _ in range(5):
             self._accuracy /= 5
-            fine = self._track(_FIRST_POINTS // 2, self._design.most_scrambles)
+            fine = self._track(_FIRST_POINTS // 2, _STEP_TRIAL)
             self._step_error = np.full(len(problem.times), np.inf)
             self._step_error[: len(fine.value)] = fine.distance(coarse)
             if (fine.distance(coarse) < problem.tolerance / 10).all() or len(fine.value) < len(problem.times):
@@ -87,20 +89,24 @@ class Characteristics:
             coarse = fine
         self.level = self._solve(_FIRST_POINTS, SCRAMBLES, [], np.zeros(len(problem.times)))
 
-    def refine(self, target: float | Array, budget: float) -> None:
-        """Add points until the uncertainty is at most `target`, while `work` stays within `budget`."""
+    def refine(self, target: float | Array, budget: float, later: float = 1.0) -> None:
+        """Add points until the uncertainty is at most `target`, while `work` stays within `budget`.
+
+        Levels are sized so that more scrambles can take them on to `later` times the target.
+        """
         while (
             self.level.diverged_at is None and not self.level.tracks[0].fault and (excess := self._excess(target)) > 1
         ):
             level, count = self.level, len(self.level.tracks)
             # Near the target, more scrambles of the same size waste none of the work done.
-            if (wanted := math.ceil(1.1 * count * excess**2)) <= self._design.most_scrambles:
+            wanted = math.ceil(1.1 * count * excess**2)
+            if wanted / later**2 <= self._design.most_scrambles:
                 if obstacle := self._obstacle(level.points, wanted - count, budget):
                     self.obstacle = obstacle
                     return
                 self.level = self._solve(level.points, min(wanted, count + SCRAMBLES // 2), level.tracks, level.least_spread)
                 continue
-            needed = math.log2(excess * math.sqrt(count / SCRAMBLES)) / self._design.rate
+            needed = math.log2(wanted / later**2 / self._design.planned_scrambles) / (2 * _RATE)
             growth = 2 ** max(1, math.floor(needed) if needed < 6 else min(4, math.floor(needed) - 3))
             while growth > 1 and (obstacle := self._obstacle(level.points * growth, SCRAMBLES, budget)):
                 growth, self.obstacle = growth // 2, obstacle
@@ -134,17 +140,17 @@ class Characteristics:
         return stages * stage_seconds(self.problem, neuron_count(self.problem, points))
 
     def _task(self, points: int, scramble: int) -> str:
-        purpose = f"scramble {scramble + 1}" if scramble < self._design.most_scrambles else f"steps to {self._accuracy:.0e}"
+        purpose = f"scramble {scramble + 1}" if scramble != _STEP_TRIAL else f"steps to {self._accuracy:.0e}"
         return f"{self.name}, {points:,} {self._design.noun}, {purpose}"
 
     def _track(self, points: int, scramble: int) -> Track:
         problem, team, accuracy = self.problem, self.context.team, self._accuracy
         spread, rule = self._design.spreads[problem.network.alpha >= _LAZY_ALPHA], self._design.rule
-        kept = self.keep and scramble == 0
+        kept, seed = self.keep and scramble == 0, _TRIAL_SEED if scramble == _STEP_TRIAL else scramble
         run = track(
             self._task(points, scramble),
             problem,
-            lambda: FlowStepper(problem, quadrature_cloud(problem.initial, points, scramble, team, spread, rule), accuracy, team),
+            lambda: FlowStepper(problem, quadrature_cloud(problem.initial, points, seed, team, spread, rule), accuracy, team),
             self.context,
             default_film_times(problem) if kept else None,
             self.frames(points) if kept else None,

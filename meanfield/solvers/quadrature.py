@@ -17,13 +17,15 @@ type Rule = Callable[[int, int, int, slice], Array]
 
 
 def lattice_points(dimension: int, points: int, scramble: int, share: slice) -> Array:
-    """Kronecker's lattice of the powers of a generalised golden ratio, shifted at random.
+    """Kronecker's lattice of the powers of a generalised golden ratio, with a random shift, order and signs.
 
-    Its error falls as fast as the integrand's spectrum, if that vanishes at the edges of the cube.
+    Its error falls as fast as the integrand's spectrum, if that vanishes at the edges of the cube. The order and signs
+    keep the scrambles from all sharing one lattice that resonates with it.
     """
-    ratio = np.roots([1, *[0] * (dimension - 2), -1, -1]).real.max()
-    shift, index = np.random.default_rng(scramble).random(dimension), np.arange(share.start, share.stop)
-    inner = (np.outer(index, ratio ** -np.arange(1.0, dimension)) + shift[1:]) % 1
+    ratio, rng = np.roots([1, *[0] * (dimension - 2), -1, -1]).real.max(), np.random.default_rng(scramble)
+    shift, index = rng.random(dimension), np.arange(share.start, share.stop)
+    strides = rng.choice([-1, 1], dimension - 1) * ratio ** -(1.0 + rng.permutation(dimension - 1))
+    inner = (np.outer(index, strides) + shift[1:]) % 1
     return np.column_stack([(index + shift[0]) / points, inner]).clip(2.0**-50, 1 - 2.0**-50)
 
 

@@ -20,7 +20,7 @@ from meanfield.solvers.fem.skeleton import skeleton
 from meanfield.solvers.resources import gigabytes, memory_limit
 from meanfield.solvers.watcher import Context, Record
 
-_FOCUS = (0.0, 0.15, 0.4, 0.4, 0.4, 0.4, 0.4, 0.4)  # of each attempt; see Sizer
+_ATTEMPTS = 8
 _EASED_TOP = 0.5
 _REFERENCE_SHARE = 0.5  # of the budget
 
@@ -45,13 +45,13 @@ class Refinement:
     def best(self) -> Outcome:
         return max(self.outcomes, key=lambda outcome: outcome.merit(self.problem.tolerance))
 
-    def run(self, attempts: int = len(_FOCUS)) -> None:
+    def run(self, attempts: int = _ATTEMPTS) -> None:
         problem = self.problem
         grid = self._grid(self.sizer, problem.tolerance)
         if self.fixed:
             self.solve(self.plan(grid))
             return
-        self.reference.refine(1.2 * problem.tolerance, _REFERENCE_SHARE * problem.budget)
+        self.reference.refine(1.2 * problem.tolerance, _REFERENCE_SHARE * problem.budget, later=0.55)
         if self._obstacle(grid):
             coarsest = self._grid(self.sizer, 1e9)
             if (affordable := self._affordable(self.sizer, grid.dofs, coarsest.dofs)) is None:
@@ -71,8 +71,8 @@ class Refinement:
                 self.obstacle = f"{attempts} meshes did not reach it: try --method characteristics."
                 return
             axes = 1 if self._from_file else max(3, problem.dimension)  # in a plane, cells are cheap: grow boldly
-            sizer = Sizer(problem, self.pilot, _FOCUS[number])
-            # Where the narrow cells of a focused mesh cost too many steps, an unfocused one may still fit.
+            sizer = Sizer(problem, self.pilot, number)
+            # Where the narrow cells of a focused mesh cost too many steps, a less focused one may still fit.
             wanted, least = grid.dofs * growth**axes, grid.dofs * 1.12**axes
             finer = self._affordable(sizer, wanted, least) or self._affordable(self.sizer, wanted, least)
             if finer is None:

@@ -4,6 +4,8 @@ A cell of width h forgets where in it a neuron is, which spoils a share min(1, (
 neuron adds to V. Along each axis, cells get the width at which the neurons near them spoil the same amount.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import ndtri
 
@@ -15,32 +17,40 @@ from meanfield.solvers.fem.space import LANES
 
 _SAMPLES = 8192  # along an axis, at which widths are worked out
 _HALVINGS = 12  # of the box, down to the narrowest cell
-_MARGIN = 0.12
-_GROWTH = 0.5  # widths change by at most this times the distance
 _FEWEST_CELLS = 6
 _NARROWEST = 1 / 64  # of the mean width
 _SATURATION = 4.0  # a polynomial follows a function over this many of its scales
-_SHARES = (10.0, 0.3)  # of the allowance, for a and for each w: V is linear in a, so errors along it mostly cancel
-_OUTLIERS = 0.01
+_LEEWAY_IN_A = 8.0  # V is linear in a, so errors along it count less
+_MOST_COMPRESSION = 10.0
+
+
+class _Style(NamedTuple):
+    focus: float
+    margin: float  # of the pilot's range, on each side
+    growth: float  # widths change by at most this times the distance
+    outliers: float  # the share of V whose roughness is not believed
+
+
+_STYLES = (_Style(0.0, 0.12, 0.3, 0.05), _Style(0.2, 0.27, 0.4, 0.07), _Style(0.4, 0.52, 0.5, 0.14))
 
 
 class Sizer:
-    """A `focus` above 0 is for a second try, and changes three things.
+    """Each `retry` has a wider box, in case the pilot missed the few neurons that go farthest, and more focus.
 
-    Cells of w shrink towards the width of the filaments, by that power. They move from the separatrices to the neurons
-    of large |a|, whose errors grow fastest. The box widens, in case the pilot missed the few that go farthest.
-
-    The first is needed because roughness is a derivative, and is blind to a separatrix a short way from a filament.
+    Cells of w shrink towards the width of the filaments, by the power of the focus. They also move from the
+    separatrices to the neurons of large |a|, whose errors grow fastest. The first is needed because roughness is a
+    derivative, and is blind to a separatrix a short way from a filament.
     """
 
-    def __init__(self, problem: Problem, pilot: Pilot, focus: float = 0.0) -> None:
+    def __init__(self, problem: Problem, pilot: Pilot, retry: int = 0) -> None:
         self.problem, self.pilot, self.degree = problem, pilot, problem.mesh.degree
-        self.box = (
-            choose_box(problem, pilot, _MARGIN + focus)
-            if problem.mesh.box is None
-            else np.array(problem.mesh.box, dtype=float)
-        )
-        self._spoilt = [self._log_spoilt(axis, focus) for axis in range(problem.dimension)]
+        self._style = _STYLES[min(retry, len(_STYLES) - 1)]
+        given = problem.mesh.box
+        self.box = choose_box(problem, pilot, self._style.margin) if given is None else np.array(given, dtype=float)
+        # Where ν is squeezed onto filaments, the ringing around them adds errors that roughness does not see.
+        squeezed = np.log((pilot.sharpness / pilot.sharpness[0]).max(axis=(0, 2)))
+        self._compression = min(np.exp(np.average(squeezed, weights=pilot.importance + 1e-300)), _MOST_COMPRESSION)
+        self._spoilt = [self._log_spoilt(axis) for axis in range(problem.dimension)]
 
     def grid(self, allowance: float) -> Grid:
         """The mesh on which the neurons near a cell spoil about `allowance` of V, in the tolerance's measure."""
@@ -61,7 +71,7 @@ class Sizer:
 
     def _widths(self, axis: int, allowance: float) -> Array:
         length, spoilt = np.ptp(self.box[axis]), self._spoilt[axis]
-        level = np.log(allowance * _SHARES[min(axis, 1)])
+        level = np.log(allowance / self._compression * (_LEEWAY_IN_A if axis == 0 else 1))
         enough = spoilt <= level
         enough[-1] = True
         fine = np.maximum(enough.argmax(axis=0), 1)
@@ -69,18 +79,18 @@ class Sizer:
         halvings = fine - 1 + ((before - level) / np.maximum(before - after, 1e-9)).clip(0, 1)
         widths = (length / 2**halvings).clip(max=length / _FEWEST_CELLS)
         widths = widths.clip(min=_NARROWEST / np.mean(1 / widths))
-        ramp = _GROWTH * length / _SAMPLES * np.arange(_SAMPLES)
+        ramp = self._style.growth * length / _SAMPLES * np.arange(_SAMPLES)
         rightward = np.minimum.accumulate(widths - ramp) + ramp
         return np.minimum.accumulate((rightward + ramp)[::-1])[::-1] - ramp
 
-    def _log_spoilt(self, axis: int, focus: float) -> Array:
+    def _log_spoilt(self, axis: int) -> Array:
         """(halvings, samples): the most that a cell of each width at each place spoils at any time."""
-        pilot, (low, high) = self.pilot, self.box[axis]
+        pilot, (low, high), focus = self.pilot, self.box[axis], self._style.focus
         place, frames = ((pilot.theta[..., axis] - low) / (high - low)).clip(0, 1 - 1e-12), len(pilot.time)
         importance = pilot.importance * np.abs(pilot.theta[..., 0]).max(axis=0) ** (2.5 * focus)
         importance *= pilot.importance.sum() / (importance.sum() + 1e-300)
         # A lone neuron on a separatrix stands for far less mass than it weighs.
-        outliers = (_OUTLIERS + focus / 3) * importance.sum()
+        outliers = self._style.outliers * importance.sum()
         ceilings = [_upper_bound(r, importance, outliers) for r in pilot.roughness[..., axis]]
         roughness = np.minimum(pilot.roughness[..., axis], np.array(ceilings)[:, None])
         if axis > 0:
@@ -98,7 +108,7 @@ class Sizer:
         return np.log(spoilt + 1e-30)
 
 
-def choose_box(problem: Problem, pilot: Pilot, margin: float = _MARGIN) -> Array:
+def choose_box(problem: Problem, pilot: Pilot, margin: float = _STYLES[0].margin) -> Array:
     """(d, 2): all that the pilot visited, a margin, and the tails of ν_0 as far as they matter."""
     # What is cut from the tails of a does not cancel in V, and α magnifies it.
     output = problem.network.alpha * problem.initial.std[0] / float(pilot.scale)

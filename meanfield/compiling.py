@@ -11,9 +11,7 @@ from numba.core import event
 
 from meanfield.launch import launched_ranks
 
-_MESSAGE = (
-    "Compiling numerical kernels. This takes some seconds, once per machine for each activation and kind of cell."
-)
+_MESSAGE = "Compiling numerical kernels. This takes some seconds, once per machine for each kind and degree of cell."
 
 
 class _Turns(event.Listener):

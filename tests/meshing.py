@@ -55,8 +55,8 @@ def write_gmsh(grid, path):
     return path
 
 
-def stepper_on(problem, grid, team=None, accuracy=1e-9):
-    space = Space(grid, team or Team())
+def stepper_on(problem, grid, team=None, accuracy=1e-9, top=1.0):
+    space = Space(grid, team or Team(), top)
     coupling = Coupling(problem, space, np.arange(problem.process.size), None)
     return DensityStepper(problem, space, coupling, Controls(accuracy, -1.0, lambda time: 0.0))
 

@@ -62,9 +62,9 @@ def rate_by_ufl(problem, whole, drive, coefficients):
     return rate
 
 
-def rate_by_kernel(problem, grid, value, coefficients):
+def rate_by_kernel(problem, grid, value, coefficients, top=1.0):
     """dρ/dt for `coefficients` (cells, basis in w, intervals, nodes in a)."""
-    stepper = stepper_on(problem, grid)
+    stepper = stepper_on(problem, grid, top=top)
     space, keys = stepper.space, stepper.space.partition.keys
     padded = np.pad(coefficients[keys], ((0, 0), (0, 0), (0, space.chunks * space.lanes - grid.a_cells), (0, 0)))
     space.by_interval(stepper.u)[:] = padded.reshape(space.by_interval(stepper.u).shape)
@@ -163,6 +163,31 @@ def test_mass_is_conserved_and_the_longest_step_is_stable(cell, product):
     assert np.abs(masses).sum() < 1.25
 
 
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_easing_the_highest_modes_leaves_the_others_alone(dimension):
+    problem, rng = walk_with(dimension), np.random.default_rng(0)
+    grid = Grid.rectilinear([np.sinh(np.linspace(-2, 2, 5))] * dimension, 3)
+    space, line = basis(grid.cell, 3), basis("interval", 3)
+    value, u = rng.normal(size=5), rng.normal(size=(len(grid.cells), space.size, 4, 4))
+    plain, eased = (rate_by_kernel(problem, grid, value, u, top) for top in (1.0, 0.5))
+    for powers in np.ndindex(*[4] * dimension):
+        in_a, in_w = line.weights * line.points[:, 0] ** powers[0], space.weights * (space.points ** powers[1:]).prod(1)
+        assert np.allclose(in_w @ (plain @ in_a), in_w @ (eased @ in_a), 0, 1e-12) == (max(powers) < 3)
+
+
+def test_eased_steps_are_longer_and_stable():
+    grid, reached = Grid.rectilinear([np.linspace(-5, 5, 13)] * 3, 3), []
+    for top in 1.0, 0.5:
+        stepper = stepper_on(walk_with(3).replace(rule=Steady()), grid, accuracy=np.inf, top=top)
+        stepper.start()
+        for _ in range(60):
+            stepper.advance(1e3)
+        reached.append(stepper.time)
+        masses = stepper.space.point_masses(stepper.u, slice(None))
+        assert masses.sum() == pytest.approx(1, abs=1e-12) and np.abs(masses).sum() < 1.6
+    assert reached[1] > 1.5 * reached[0]
+
+
 @pytest.mark.parametrize("product", [True, False])
 def test_mass_that_is_pressed_against_a_wall_stays_bounded(product):
     problem = linear_problem().replace(rule=Steady())
@@ -181,7 +206,7 @@ def test_mass_that_is_pressed_against_a_wall_stays_bounded(product):
 
 class Steady:
     def drive(self, process):
-        return Drive(np.array([0.0, 0, 1]), np.zeros_like)
+        return Drive(np.eye(process.size)[-1], np.zeros_like)
 
 
 @pytest.mark.parametrize("cell", SIMPLICES)

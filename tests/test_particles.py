@@ -16,11 +16,12 @@ from meanfield.analysis.cross_check import cross_check
 from meanfield.analysis.distances import SlicedWasserstein
 from meanfield.model.activations import NAMES
 from meanfield.model.features import Features
+from meanfield.model.lattice import find_lattice
 from meanfield.model.rules import Drive
 from meanfield.solvers.cloud import Cloud, FlowStepper
 from meanfield.solvers.flow import Flow
 from meanfield.solvers.schemes import DormandPrince, RosenbrockW
-from meanfield.solvers.quadrature import sobol_points
+from meanfield.solvers.quadrature import quadrature_cloud, sobol_points
 from meanfield.solvers.team import Team
 
 EXACT = {
@@ -40,6 +41,36 @@ def test_profiles_equal_the_library_functions(name):
     computed = Features(name, np.array([[0.0 if name == "gaussian" else 1.0]]), 2.0).evaluate(z[None])[:, 0]
     for ours, exact in zip(computed, EXACT[name], strict=True):
         np.testing.assert_allclose(ours, exact(-z * z / 8 if name == "gaussian" else z), rtol=1e-14, atol=1e-14)
+
+
+@given(
+    st.sampled_from(["tanh", "sigmoid"]),
+    st.sampled_from([(30,), (700,), (5, 5), (9, 3, 2)]),
+    st.sampled_from([0.01, 3, 40, 1e4]),
+    st.sampled_from([0, 1e-11, 1e-5]),
+    st.integers(0, 99),
+)
+def test_striding_over_a_lattice_of_states_changes_nothing(name, shape, spread, jitter, seed):
+    rng = np.random.default_rng(seed)
+    grid = np.indices(shape).reshape(len(shape), -1).T / shape - 0.3
+    inputs = np.column_stack([grid + jitter * rng.standard_normal(grid.shape), np.ones(len(grid))])
+    w = spread * rng.standard_normal((inputs.shape[1], 37))
+    assert bool(len(find_lattice(inputs).strides)) == (jitter == 0)
+    for ours, exact in zip(Features(name, inputs, None).evaluate(w), EXACT[name], strict=True):
+        np.testing.assert_allclose(ours, exact(inputs @ w), rtol=0, atol=2e-13 * max(1, spread))
+
+
+@pytest.mark.parametrize("name", ["tanh", "erf", "gaussian"])
+def test_a_cloud_too_wide_to_remember_gives_the_same_sums(name, monkeypatch):
+    problem = with_activation(name)
+    theta, direction = (problem.initial.draw(6001, seed).T.copy() for seed in (0, 1))
+    flows = [Flow(problem, np.full(6001, 1 / 6001))]
+    for limit in "_CACHED", "_HELD":
+        monkeypatch.setattr(f"meanfield.model.features.{limit}", 0)
+    flows.append(Flow(problem, flows[0].weights))
+    whole, in_tiles = ([*flow(theta), flow.tangent(direction, theta), flow.tangent(theta, direction)] for flow in flows)
+    for one, other in zip(whole, in_tiles, strict=True):
+        np.testing.assert_allclose(one, other, rtol=0, atol=1e-14)
 
 
 def with_activation(name, alpha=1.0):
@@ -138,6 +169,16 @@ def test_sobol_points_fill_every_stratum_once():
     assert len({tuple(cell) for cell in (points[:, :2] * 16).astype(int)}) == 256
     np.testing.assert_array_equal(sobol_points(5, 256, 1, slice(100, 256)), points[100:])
     assert np.abs(sobol_points(5, 256, 2, slice(0, 256)) - points).mean() > 0.2
+
+
+@pytest.mark.parametrize(("size", "bound"), [(2, 1e-6), (3, 1e-5), (4, 3e-4)])
+def test_lattices_integrate_a_smooth_function_far_better_than_chance(size, bound):
+    """E cos(k·θ) = exp(−|k|²/2), on which as many random points err by 5e-3."""
+    law, k = mf.Gaussian(np.zeros(size), np.ones(size)), np.linspace(1.2, 0.5, size)
+    clouds = [quadrature_cloud(law, 8192, scramble) for scramble in range(8)]
+    errors = [cloud.weights @ np.cos(cloud.theta @ k) - np.exp(-k @ k / 2) for cloud in clouds]
+    assert np.abs(errors).max() < bound
+    assert len(set(errors)) == len(errors)
 
 
 def test_the_sliced_distance_on_a_line_is_scipys():

@@ -32,6 +32,20 @@ def test_a_stored_checkpoint_resumes(stored, tmp_path, monkeypatch):
     np.testing.assert_allclose(result.value, json.loads((stored / "expected.json").read_text())["value"], atol=1e-6)
 
 
+@pytest.mark.parametrize("stored", FORMATS, ids=lambda path: path.name)
+@pytest.mark.parametrize(("name", "method"), [("chosen-mesh", "fem"), ("characteristics", "characteristics")])
+def test_a_stored_checkpoint_resumes_with_the_choices_of_its_release(stored, name, method, tmp_path, monkeypatch):
+    from meanfield.solvers.checkpoints import DiskJournal
+
+    restored, restore = [], DiskJournal.restore
+    monkeypatch.setattr(DiskJournal, "restore", lambda *task: restored.append(restore(*task)) or restored[-1])
+    folder = shutil.copytree(stored / f"stopped-{name}", tmp_path / "run")
+    result = mf.solve(mf.Problem.from_file(folder / "problem.toml"), method, out=folder, resume=True)
+    assert any(restored) and result.status == "ok"
+    unbroken = json.loads((stored / "unbroken.json").read_text())[f"stopped-{name}"]
+    np.testing.assert_allclose(result.value, unbroken, atol=1e-4 if method == "fem" else 1e-12)
+
+
 def test_a_newer_format_is_refused(tmp_path):
     folder = shutil.copytree(FORMATS[0] / "run", tmp_path / "run")
     problem, summary = mf.load(folder).problem, json.loads((folder / "summary.json").read_text())

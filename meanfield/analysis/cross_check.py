@@ -120,7 +120,7 @@ def _measure_floor(problem: Problem, distance: dict[float, SlicedWasserstein], c
         theta, weights = (np.concatenate(team.gather(x)) for x in (stepper.theta.T, stepper.flow.weights))
         return {"distance": np.array(distance[stepper.time](theta, weights))}
 
-    found = track("cross-check, error of the measure", problem, start, context, measure=measure).record.get(
+    found = track("cross-check, the measure by quadrature", problem, start, context, measure=measure).record.get(
         "distance", np.empty(0)
     )
     return np.pad(found, (0, len(problem.times) - len(found)))

@@ -76,17 +76,8 @@ class Characteristics:
         begun = context.journal.knows(self._task(_FIRST_POINTS // 2, _STEP_TRIAL))
         if best_rule(problem.dimension) is lattice_points and not begun:
             self._design = _LATTICE
-        # Steps are tightened on one small cloud, until they move its V by a small part of the tolerance.
-        coarse = self._track(_FIRST_POINTS // 2, _STEP_TRIAL)
-        for _ in range(5):
-            self._accuracy /= 5
-            fine = self._track(_FIRST_POINTS // 2, _STEP_TRIAL)
-            self._step_error = np.full(len(problem.times), np.inf)
-            self._step_error[: len(fine.value)] = fine.distance(coarse)
-            if (fine.distance(coarse) < problem.tolerance / 10).all() or len(fine.value) < len(problem.times):
-                self._accuracy *= 5
-                break
-            coarse = fine
+        self._step_error = np.full(len(problem.times), np.inf)
+        self._tighten_steps()
         self.level = self._solve(_FIRST_POINTS, SCRAMBLES, [], np.zeros(len(problem.times)))
 
     def refine(self, target: float | Array, budget: float, later: float = 1.0) -> None:
@@ -117,6 +108,21 @@ class Characteristics:
 
     def frames(self, points: int) -> Path | None:
         return self.context.frames / f"points-{points}" if self.keep and self.context.frames else None
+
+    def _tighten_steps(self) -> None:
+        """Until that moves the V of one small cloud by a small part of the tolerance."""
+        coarse = self._track(_FIRST_POINTS // 2, _STEP_TRIAL)
+        for _ in range(5):
+            self._accuracy /= 5
+            fine = self._track(_FIRST_POINTS // 2, _STEP_TRIAL)
+            # Where `fine` did not get, the error of the still longer steps before stands in.
+            moved = self._step_error[: len(fine.value)] = fine.distance(coarse)
+            # Neurons that stick on kinks make short steps very costly.
+            share = 0.1 if fine.stages < 3 * coarse.stages else 0.3
+            if (moved < share * self.problem.tolerance).all() or len(moved) < len(self.problem.times):
+                self._accuracy *= 5
+                return
+            coarse = fine
 
     def _excess(self, target: float | Array) -> float:
         if len(self.level.value) < len(self.problem.times):

@@ -171,7 +171,7 @@ class Refinement:
         if mesh.cells is not None:
             return uniform_grid(sizer.box, np.array(mesh.cells), mesh.degree)
         if self._from_file is None:
-            return sizer.grid(allowance)
+            return sizer.grid(allowance, most=self._memory / 8)
         return self._from_file if self.fixed else replace(self._from_file, a_edges=sizer.edges(0, allowance))
 
     def _affordable(self, sizer: Sizer, wanted: float, least: float) -> Grid | None:
@@ -180,7 +180,7 @@ class Refinement:
         for allowance in 1e3 / 1.5 ** np.arange(110):
             if (grid := self._grid(sizer, allowance)).dofs >= least and not (grids and grid.dofs == grids[-1].dofs):
                 grids.append(grid)
-            if grid.dofs >= wanted:
+            if grid.dofs >= wanted or self._bytes(grid) > self._memory:
                 break
         for grid in reversed(grids):
             if not (obstacle := self._obstacle(grid)):

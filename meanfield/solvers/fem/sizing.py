@@ -4,6 +4,7 @@ A cell of width h forgets where in it a neuron is, which spoils a share min(1, (
 neuron adds to V. Along each axis, cells get the width at which the neurons near them spoil the same amount.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -52,9 +53,16 @@ class Sizer:
         self._compression = min(np.exp(np.average(squeezed, weights=pilot.importance + 1e-300)), _MOST_COMPRESSION)
         self._spoilt = [self._log_spoilt(axis) for axis in range(problem.dimension)]
 
-    def grid(self, allowance: float) -> Grid:
-        """The mesh on which the neurons near a cell spoil about `allowance` of V, in the tolerance's measure."""
-        return Grid.rectilinear([self.edges(axis, allowance) for axis in range(len(self.box))], self.degree)
+    def grid(self, allowance: float, most: float) -> Grid:
+        """The mesh on which the neurons near a cell spoil about `allowance` of V, in the tolerance's measure.
+
+        It is coarser where it would have more than `most` unknowns, since even its list of cells might not fit.
+        """
+        for looser in allowance * 2.0 ** np.arange(200):
+            edges = [self.edges(axis, looser) for axis in range(len(self.box))]
+            if math.prod((len(axis) - 1) * (self.degree + 1) for axis in edges) <= most:
+                break
+        return Grid.rectilinear(edges, self.degree)
 
     def edges(self, axis: int, allowance: float) -> Array:
         low, high = self.box[axis]

@@ -1,0 +1,132 @@
+"""How long does everything that users call take? Prints Markdown tables of seconds.
+
+    python benchmarks/breadth.py [--only activations,degrees,cells,states,calls] [--cold]
+
+"Command" is `meanfield solve` with its start-up, and "Python" a later `mf.solve` in one process. With --cold, a
+column before them is the command on an empty cache of compiled code. None of the problems is a reference case.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from side_by_side import ROOT, table
+
+import meanfield as mf
+from meanfield.model.activations import NAMES
+from meanfield.model.problem import MAX_DEGREE
+from meanfield.model.problem_store import store_problem
+
+METHODS = ("fem", "characteristics", "particles", "kernel")
+
+
+def problem(states=40, dimension=3, activation="tanh", tolerance=3e-3, **settings):
+    """A ring of unevenly spaced states, which lie on an ellipse where Θ has 4 dimensions."""
+    angle = np.pi * np.sort(np.random.default_rng(states).uniform(-1, 1, states))
+    inputs = np.column_stack([np.cos(angle), 0.7 * np.sin(angle)]) if dimension == 4 else angle[:, None] / np.pi
+    chain = mf.builtins.ring(states, 0.8, 0.7 * np.sin(angle) + 0.3)
+    radial = activation == "gaussian"
+    network = mf.Network(activation, bias=dimension > 2 and not radial, width=0.5 if radial else None)
+    size = 1 + inputs.shape[1] + network.bias
+    process = mf.Process.from_arrays(chain.P, chain.r, inputs, gamma=chain.gamma)
+    return mf.Problem(process, network, mf.Gaussian([0] * size, [1] * size), [0, 5, 25], tolerance=tolerance, **settings)
+
+
+def timed(call, *arguments, **options):
+    start = time.perf_counter()
+    answer = call(*arguments, **options)
+    return f"{time.perf_counter() - start:.2f}", answer
+
+
+def command(*arguments, **environment):
+    line = [Path(sys.executable).with_name("meanfield"), *map(str, arguments), "--overwrite"]
+    seconds, done = timed(subprocess.run, line, env=os.environ | environment, capture_output=True, text=True)
+    if done.returncode not in (0, 3):
+        sys.exit(done.stdout + done.stderr)
+    return seconds
+
+
+class Breadth:
+    """Each public method prints one table."""
+
+    def __init__(self, folder, cold):
+        self.folder, self.cold = folder, cold
+
+    def activations(self):
+        self._solves("Activation", {name: (problem(activation=name), "fem") for name in NAMES})
+
+    def degrees(self):
+        self._solves("Degree", {str(p): (problem(mesh=mf.Mesh(degree=p)), "fem") for p in range(1, MAX_DEGREE + 1)})
+
+    def cells(self):
+        chosen = {f"chosen, {size} dimensions": (problem(dimension=size), "fem") for size in (2, 3, 4)}
+        files = {
+            "triangles of w": ("disc", 3),
+            "quadrilaterals of w": ("graded-box", 3),
+            "tetrahedra of w": ("ball", 4),
+            "hexahedra of w": ("cube", 4),
+            "triangles of Θ": ("disc", 2),
+            "quadrilaterals of Θ": ("graded-box", 2),
+            "tetrahedra of Θ": ("ball", 3),
+            "hexahedra of Θ": ("cube", 3),
+        }
+        given = {
+            name: (problem(dimension=size, tolerance=1e-2, mesh=mf.Mesh(file=ROOT / "meshes" / f"{file}.msh")), "fem")
+            for name, (file, size) in files.items()
+        }
+        self._solves("Mesh", chosen | given)
+
+    def states(self):
+        counts = (5, 500, 5000)
+        self._solves("States", {f"{n:,}, {method}": (problem(n), method) for method in METHODS for n in counts})
+
+    def calls(self):
+        rows = {}
+        for size, states in (2, 40), (3, 40), (4, 40), (3, 5000):
+            task, out = problem(states, size), self.folder / "run"
+            result, network = mf.solve(task, out=out, overwrite=True), mf.solve(task, "particles")
+            snapshots = {"theta": np.array([network.neurons(t)[0] for t in task.times]), "time": task.times}
+            np.savez(self.folder / "snapshots.npz", **snapshots)
+            sampling, points = timed(result.sample, task.times[-1], 100_000)
+            seconds = {
+                "`mf.load`": timed(mf.load, out)[0],
+                "`sample`, 100,000": sampling,
+                "`density`, 100,000": timed(result.density, task.times[-1], points)[0],
+                "`mf.cross_check`": timed(mf.cross_check, result)[0],
+                "`mf.validate`, width 1,024": timed(mf.validate, task, snapshots)[0],
+                "the report": timed(mf.plots.write_report, result, out)[0],
+                "`meanfield validate`": command(
+                    "validate", out / "problem.toml", self.folder / "snapshots.npz", "--out", self.folder / "other"
+                ),
+                "`meanfield run`": command("run", out / "problem.toml", "--out", self.folder / "other"),
+            }
+            for name, value in seconds.items():
+                rows.setdefault(name, [name]).append(value)
+        table("Other calls", ["Call", "2 dimensions", "3", "4", "3, with 5,000 states"], list(rows.values()))
+
+    def _solves(self, title, tasks):
+        rows = []
+        for name, (task, method) in tasks.items():
+            store_problem(task, self.folder)
+            line = "solve", self.folder / "problem.toml", "--method", method, "--out", self.folder / "run"
+            with tempfile.TemporaryDirectory() as cache:
+                cold = [command(*line, NUMBA_CACHE_DIR=cache)] if self.cold else []
+            mf.solve(task.replace(times=[0, 1e-3], tolerance=0.1), method)  # compiles or loads its kernels
+            seconds, result = timed(mf.solve, task, method)
+            rows.append([name, *cold, command(*line), seconds, f"{result.dofs:,}", result.status])
+        table(title, [title, *["Cold"] * self.cold, "Command", "Python", "Unknowns", "Status"], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--only", default="activations,degrees,cells,states,calls")
+    parser.add_argument("--cold", action="store_true")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in options.only.split(","):
+            getattr(Breadth(Path(scratch), options.cold), name)()

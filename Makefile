@@ -8,6 +8,7 @@ env: .conda/.built .conda/.compiled
 # numba notices a change only in the file of the function that it cached, not in what that function inlines.
 .conda/.compiled: meanfield/simd.py meanfield/model/activations.py | .conda/.built
 	@find meanfield -name '*.nb[ic]' -delete
+	$(BIN)/python -m compileall -q meanfield
 	$(BIN)/python scripts/compile_kernels.py
 	@touch $@
 

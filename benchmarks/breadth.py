@@ -82,8 +82,8 @@ class Breadth:
         self._solves("Mesh", chosen | given)
 
     def states(self):
-        counts = (5, 500, 5000)
-        self._solves("States", {f"{n:,}, {method}": (problem(n), method) for method in METHODS for n in counts})
+        tasks = {f"{n:,}, {method}": (problem(n), method) for method in METHODS for n in (5, 500, 5000)}
+        self._solves("States", tasks)
 
     def calls(self):
         rows = {}
@@ -105,6 +105,7 @@ class Breadth:
                 ),
                 "`meanfield run`": command("run", out / "problem.toml", "--out", self.folder / "other"),
             }
+            print(size, states, seconds, file=sys.stderr)
             for name, value in seconds.items():
                 rows.setdefault(name, [name]).append(value)
         table("Other calls", ["Call", "2 dimensions", "3", "4", "3, with 5,000 states"], list(rows.values()))
@@ -119,6 +120,7 @@ class Breadth:
             mf.solve(task.replace(times=[0, 1e-3], tolerance=0.1), method)  # compiles or loads its kernels
             seconds, result = timed(mf.solve, task, method)
             rows.append([name, *cold, command(*line), seconds, f"{result.dofs:,}", result.status])
+            print(*rows[-1], file=sys.stderr)
         table(title, [title, *["Cold"] * self.cold, "Command", "Python", "Unknowns", "Status"], rows)
 
 

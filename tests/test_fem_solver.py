@@ -12,6 +12,8 @@ from support import CASES, ROOT, case, error_against_expected, expected
 
 import meanfield as mf
 from meanfield.results.grid import Grid, positions
+from meanfield.solvers.fem.pilot import fly
+from meanfield.solvers.fem.sizing import Sizer
 
 sys.path.insert(0, str(ROOT / "benchmarks"))
 import random_problems
@@ -244,3 +246,9 @@ def test_degenerate_problems(method, tmp_path):
         result = mf.load(tmp_path / str(k))
         assert result.status == "ok"
         assert result.value[-1, 0] == pytest.approx(2 * reward * (times[-1] > 0), abs=2e-3)
+
+
+def test_a_mesh_far_beyond_the_memory_is_never_built():
+    problem = case("gridworld")
+    grid = Sizer(problem, fly(problem)).grid(1e-30, most=1e8)
+    assert 1e7 < grid.dofs <= 1e8

@@ -16,7 +16,9 @@ BAD_INPUT, STOPPED, INTERNAL_ERROR = 2, 4, 70
 def main() -> None:
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(name, "1")
-    gc.set_threshold(200_000)  # collections during the imports would take a tenth of a short run
+    if launched_ranks() == 1:  # one rank sends nothing, so MPI need not prepare for a network
+        os.environ.setdefault("UCX_MEM_EVENTS", "no")
+    gc.set_threshold(1_000_000)  # collections during the imports would take a tenth of a short run
     from meanfield.cli.app import app
 
     if launched_rank() > 0 and launched_ranks() > 1:
@@ -39,6 +41,8 @@ def main() -> None:
         if type(error).__module__ == "mpi4py.MPI":
             time.sleep(2)  # most likely another rank is aborting, and has the real message
         _abort(INTERNAL_ERROR, f"{traceback.format_exc()}internal error on rank {launched_rank()}. Please report it.")
+    finally:
+        gc.freeze()  # and those at the exit another tenth
 
 
 def _leave_together(code: int, message: str) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.polynomial.chebyshev import cheb2poly, chebinterpolate
 
 from meanfield.arrays import Array
 from meanfield.errors import InputError
@@ -24,17 +25,12 @@ _ERF_SATURATES = 6.0
 
 
 def _scaled_erfc(u: Array) -> Array:
-    """exp(x²) erfc(x) at x = 3(1 + u)/(1 − u), which is nearly a polynomial in u."""
-    return np.array([math.exp(x * x) * math.erfc(x) for x in 3 * (1 + u) / (1 - u)])
+    """exp(x²) erfc(x) at x = 3(1 + u)/(2 − u), which is nearly a polynomial in u on [−1, 1]."""
+    return np.array([math.exp(x * x) * math.erfc(x) for x in 3 * (1 + u) / (2 - u)])
 
 
 # Highest power first.
-_ERFC = tuple(
-    np.polynomial.Chebyshev.interpolate(_scaled_erfc, 17, (-1, 1 / 3))
-    .convert(kind=np.polynomial.Polynomial)
-    .coef[::-1]
-    .tolist()
-)
+_ERFC = tuple(cheb2poly(chebinterpolate(_scaled_erfc, 17))[::-1].tolist())
 _ATANH = tuple(2 / (2 * k + 1) for k in reversed(range(16)))
 # Padé's [5/5] form of 2^r: the coefficients of r^0 to r^5 in its numerator, scaled to make that of r^4 one.
 _PADE = tuple(math.factorial(10 - k) / math.factorial(k) / math.factorial(5 - k) * math.log(2) ** (k - 4) / 30 for k in range(6))
@@ -106,7 +102,7 @@ def profile(kind: int, z: Lanes) -> tuple[Lanes, Lanes]:
     size = magnitude(z)
     if kind == ERF:
         bell, x = power_of_two(_binary(0.0 - z * z)), where_greater(size, _ERF_SATURATES, _ERF_SATURATES, size)
-        f = 1.0 - bell * _polynomial(_ERFC, (x - 3.0) / (x + 3.0))
+        f = 1.0 - bell * _polynomial(_ERFC, (2.0 * x - 3.0) / (x + 3.0))
         return where_greater(z, 0.0, f, 0.0 - f), bell * (2 / math.sqrt(math.pi))
     if kind == SOFTPLUS:
         whole, top, bottom = _power_as_ratio(_binary(0.0 - size))

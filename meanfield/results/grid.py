@@ -125,6 +125,13 @@ class Grid:
         starts = np.searchsorted(bucket[order], np.arange(np.prod([len(d) + 1 for d in dividers]) + 1))
         return dividers, starts, owner[order], np.stack([low, high])
 
+    @cached_property
+    def _fills_boxes(self) -> bool:
+        """Whether every cell is its own bounding box, with the reference cell's orientation."""
+        low, high = self._buckets[3][:, :, None]
+        corners = np.where(lagrange(self.cell, 1).points > 0, high, low)
+        return self.cell in BOXES and np.array_equal(self.nodes[self.cells], corners)
+
     def _locate(self, x: Array, cell: Array, reference: Array) -> None:
         dividers, starts, members, (low, high) = self._buckets
         index = [np.searchsorted(d, axis, side="right") for d, axis in zip(dividers, x.T, strict=True)]
@@ -136,8 +143,11 @@ class Grid:
             candidate = members[starts[bucket[pending]] + turn]
             near = ((low[candidate] <= x[pending]) & (x[pending] <= high[candidate])).all(axis=1)
             tried, candidate = pending[near], candidate[near]
-            pulled, inside = self._pull_back(x[tried], self.nodes[self.cells[candidate]])
-            cell[tried[inside]], reference[tried[inside]] = candidate[inside], pulled[inside]
+            if self._fills_boxes:
+                cell[tried], reference[tried] = candidate, (x[tried] - low[candidate]) / (high[candidate] - low[candidate])
+            else:
+                pulled, inside = self._pull_back(x[tried], self.nodes[self.cells[candidate]])
+                cell[tried[inside]], reference[tried[inside]] = candidate[inside], pulled[inside]
             turn += 1
 
     def _pull_back(self, x: Array, vertices: Array) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ from meanfield.solvers.fem.space import Space
 from meanfield.solvers.watcher import Record
 
 _PIXELS = {2: 192, 3: 96, 4: 64}
-_POINTS = 2.5e5  # a coarse mesh is sampled at about this many, so that its cells do not show
+_POINTS = 1.2e5  # a coarse mesh is sampled at about this many, so that its cells do not show
 
 
 class Camera:

@@ -10,7 +10,7 @@ from meanfield.solvers.fem.attempt import Attempt
 
 MOMENT_TOLERANCE = 0.012
 WALL_WEIGHT, MOST_WALL_MASS = 0.2, 0.01
-_CHEAP_SECONDS = 0.25
+_CHEAP_SECONDS = 0.17
 
 
 @dataclass(frozen=True, eq=False)

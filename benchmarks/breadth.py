@@ -34,7 +34,9 @@ def problem(states=40, dimension=3, activation="tanh", tolerance=3e-3, **setting
     network = mf.Network(activation, bias=dimension > 2 and not radial, width=0.5 if radial else None)
     size = 1 + inputs.shape[1] + network.bias
     process = mf.Process.from_arrays(chain.P, chain.r, inputs, gamma=chain.gamma)
-    return mf.Problem(process, network, mf.Gaussian([0] * size, [1] * size), [0, 5, 25], tolerance=tolerance, **settings)
+    return mf.Problem(
+        process, network, mf.Gaussian([0] * size, [1] * size), [0, 5, 25], tolerance=tolerance, **settings
+    )
 
 
 def timed(call, *arguments, **options):
@@ -83,6 +85,7 @@ class Breadth:
 
     def states(self):
         tasks = {f"{n:,}, {method}": (problem(n), method) for method in METHODS for n in (5, 500, 5000)}
+        del tasks["5,000, kernel"]  # refused: its matrices are dense
         self._solves("States", tasks)
 
     def calls(self):

@@ -12,10 +12,10 @@ from support import BIN, case
 
 import meanfield as mf
 from meanfield.model.rules import Drive
+from meanfield.model.skeleton import skeleton
 from meanfield.results.basis import SIMPLICES, basis, lagrange, quadrature
 from meanfield.results.grid import Grid, positions
 from meanfield.solvers.fem.partition import create_mesh
-from meanfield.solvers.fem.skeleton import skeleton
 
 
 def walk_with(dimension):
@@ -224,8 +224,8 @@ def test_neighbours_share_their_facet_points_at_every_degree(cell, degree):
 def test_a_few_states_span_tanh_on_many_but_not_relu():
     box, rng = np.array([[-5.0, 5]] * 3), np.random.default_rng(5)
     smooth, visited = case("ring-relu", "network.activation='tanh'"), rng.normal(size=(100, 3))
-    states, spread = skeleton(smooth, box, visited, 1e-6)
+    states, spread = skeleton(smooth.features, box, visited, 1e-6)
     sigma = np.tanh(smooth.process.inputs * rng.uniform(-5, 5, 500) + rng.uniform(-5, 5, 500))
     assert len(states) < 45
     assert np.abs(spread @ sigma[states] - sigma).max() < 2e-5
-    assert skeleton(case("ring-relu"), box, visited, 1e-6)[1] is None
+    assert skeleton(case("ring-relu").features, box, visited, 1e-6)[1] is None

@@ -18,10 +18,11 @@ from meanfield.model.activations import NAMES
 from meanfield.model.features import Features
 from meanfield.model.lattice import find_lattice
 from meanfield.model.rules import Drive
+from meanfield.model.skeleton import skeleton
 from meanfield.solvers.cloud import Cloud, FlowStepper
 from meanfield.solvers.flow import Flow
-from meanfield.solvers.schemes import DormandPrince, RosenbrockW
 from meanfield.solvers.quadrature import quadrature_cloud, sobol_points
+from meanfield.solvers.schemes import DormandPrince, RosenbrockW
 from meanfield.solvers.team import Team
 
 EXACT = {
@@ -71,6 +72,31 @@ def test_a_cloud_too_wide_to_remember_gives_the_same_sums(name, monkeypatch):
     whole, in_tiles = ([*flow(theta), flow.tangent(direction, theta), flow.tangent(theta, direction)] for flow in flows)
     for one, other in zip(whole, in_tiles, strict=True):
         np.testing.assert_allclose(one, other, rtol=0, atol=1e-14)
+
+
+@pytest.mark.parametrize(("name", "width"), [("tanh", None), ("softplus", None), ("gaussian", 0.3), ("gaussian", 1e-3)])
+def test_a_skeleton_of_many_states_gives_the_sums_of_all(name, width):
+    """Also as the neurons leave the box that it was fitted on, and where no few states will do."""
+    size = 2 if width else 3
+    problem = mf.Problem(mf.builtins.ring(800), mf.Network(name, width=width), mf.Gaussian([0] * size, [1] * size), [1])
+    weights, direction = np.full(300, 1 / 300), problem.initial.draw(300, 1).T.copy()
+    quick, exact = Flow(problem, weights), Flow(problem.replace(tolerance=1e-9), weights)
+    for stretch in 1, 3, 1, 100:
+        theta = stretch * problem.initial.draw(300, 0).T
+        for ours, theirs in zip(
+            *([*flow(theta), flow.tangent(theta, direction)] for flow in (quick, exact)), strict=True
+        ):
+            np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-8 * np.abs(theirs).max())
+        if stretch == 1 and name == "tanh":
+            assert len(quick._responses._inner.features.inputs) < 200
+
+
+def test_a_skeleton_that_misses_its_probes_is_given_up(monkeypatch):
+    problem = case("ring-relu", "network.activation='tanh'")
+    monkeypatch.setattr("meanfield.model.skeleton.skeleton", lambda *fit: skeleton(*fit[:3], 1e-3))
+    theta = problem.initial.draw(64, 0).T.copy()
+    value = Flow(problem, np.full(64, 1 / 64)).value(theta)
+    np.testing.assert_allclose(value, plain_output(problem, theta).mean(axis=1), rtol=0, atol=1e-13)
 
 
 def with_activation(name, alpha=1.0):

@@ -8,9 +8,9 @@ from job import best_seconds, race_stages, read_job, write_answer
 
 import meanfield as mf
 from meanfield.model.builtins import ring
+from meanfield.model.skeleton import skeleton
 from meanfield.solvers.fem.coupling import Coupling
 from meanfield.solvers.fem.given import uniform_grid
-from meanfield.solvers.fem.skeleton import skeleton
 from meanfield.solvers.fem.space import Space
 from meanfield.solvers.fem.stepper import Controls, DensityStepper
 from meanfield.solvers.flow import Flow
@@ -26,7 +26,9 @@ def started_stepper(problem, job, accuracy):
     if job.triangles:
         grid = replace(grid, cell="triangle", cells=grid.cells[:, [0, 1, 3, 0, 2, 3]].reshape(-1, 3))
     problem, space = problem.replace(mesh=mf.Mesh(box=job.box)), Space(grid, Team())
-    coupling = Coupling(problem, space, *skeleton(problem, job.box, problem.initial.draw(1024, 0), SKELETON_ACCURACY))
+    coupling = Coupling(
+        problem, space, *skeleton(problem.features, job.box, problem.initial.draw(1024, 0), SKELETON_ACCURACY)
+    )
     stepper = DensityStepper(problem, space, coupling, Controls(accuracy, -1.0, lambda _: 0.0))
     stepper.start()
     return stepper

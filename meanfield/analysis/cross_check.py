@@ -112,9 +112,7 @@ def _measure_floor(problem: Problem, distance: dict[float, SlicedWasserstein], c
     team = context.team
 
     def start() -> FlowStepper:
-        return FlowStepper(
-            problem, quadrature_cloud(problem.initial, 8192, 200, team), problem.tolerance / 30, team
-        )
+        return FlowStepper(problem, quadrature_cloud(problem.initial, 8192, 200, team), problem.tolerance / 30, team)
 
     def measure(stepper: CloudStepper) -> Record:
         theta, weights = (np.concatenate(team.gather(x)) for x in (stepper.theta.T, stepper.flow.weights))

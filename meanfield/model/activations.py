@@ -33,7 +33,9 @@ def _scaled_erfc(u: Array) -> Array:
 _ERFC = tuple(cheb2poly(chebinterpolate(_scaled_erfc, 17))[::-1].tolist())
 _ATANH = tuple(2 / (2 * k + 1) for k in reversed(range(16)))
 # Padé's [5/5] form of 2^r: the coefficients of r^0 to r^5 in its numerator, scaled to make that of r^4 one.
-_PADE = tuple(math.factorial(10 - k) / math.factorial(k) / math.factorial(5 - k) * math.log(2) ** (k - 4) / 30 for k in range(6))
+_PADE = tuple(
+    math.factorial(10 - k) / math.factorial(k) / math.factorial(5 - k) * math.log(2) ** (k - 4) / 30 for k in range(6)
+)
 
 
 @inlined

@@ -17,10 +17,15 @@ _CACHED, _HELD = 1 << 21, 1 << 25  # entries of a whole table that is quicker th
 class Features:
     def __init__(self, activation: str | Activation, inputs: Array, width: float | None) -> None:
         self.inputs, self.width = _packed(inputs), width
+        self._activation = activation
         self._own = activation if isinstance(activation, Activation) else None
         self.kind = NAMES.index(activation) if isinstance(activation, str) else neurons.TABULATED
         self.form = self.kind, float(width or 0), _packed(np.pad(inputs, ((0, 0), (0, inputs.shape[1] % 2))))
         self._lattice = tuple(find_lattice(self.form[2]))
+
+    def on(self, states: Array) -> "Features":
+        """σ on some of the states."""
+        return Features(self._activation, self.inputs[states], self.width)
 
     def evaluate(self, w: Array) -> Array:
         """f(z) and f′(z), stacked in an array of shape (2, S, n)."""
@@ -42,7 +47,9 @@ class Features:
         """See `neurons.respond`."""
         kind, width, inputs = self.form
         if self._own:
-            neurons.respond(LINEAR, width, inputs, table, theta, start, stop, self._lattice, weights, np.zeros_like(out))
+            neurons.respond(
+                LINEAR, width, inputs, table, theta, start, stop, self._lattice, weights, np.zeros_like(out)
+            )
             z = table[0, : len(out) * _whole_packs(stop - start)]
             table[1, : len(z)] = self._own.derivative(z)
             z[:] = self._own.function(z)

@@ -10,8 +10,8 @@ import numpy as np
 
 from meanfield.arrays import Array, finite_array
 from meanfield.errors import InputError
-from meanfield.model.initial import InitialLaw
 from meanfield.model.features import Features
+from meanfield.model.initial import InitialLaw
 from meanfield.model.network import Network
 from meanfield.model.process import Process
 from meanfield.model.rules import TD, Drive, Rule

@@ -126,11 +126,11 @@ class Grid:
         return dividers, starts, owner[order], np.stack([low, high])
 
     @cached_property
-    def _fills_boxes(self) -> bool:
-        """Whether every cell is its own bounding box, with the reference cell's orientation."""
-        low, high = self._buckets[3][:, :, None]
-        corners = np.where(lagrange(self.cell, 1).points > 0, high, low)
-        return self.cell in BOXES and np.array_equal(self.nodes[self.cells], corners)
+    def _affine_inverses(self) -> Array | None:
+        """∂X/∂x (cells, D, D) where it is constant on every cell."""
+        at_corners = jacobians(self.cell, self.nodes[self.cells], lagrange(self.cell, 1).points)
+        affine = np.ptp(at_corners, axis=1) <= 1e-12 * np.abs(at_corners[:, 0]).max(axis=1, keepdims=True)
+        return np.linalg.inv(at_corners[:, 0]) if affine.all() else None
 
     def _locate(self, x: Array, cell: Array, reference: Array) -> None:
         dividers, starts, members, (low, high) = self._buckets
@@ -143,26 +143,30 @@ class Grid:
             candidate = members[starts[bucket[pending]] + turn]
             near = ((low[candidate] <= x[pending]) & (x[pending] <= high[candidate])).all(axis=1)
             tried, candidate = pending[near], candidate[near]
-            if self._fills_boxes:
-                cell[tried], reference[tried] = candidate, (x[tried] - low[candidate]) / (high[candidate] - low[candidate])
-            else:
-                pulled, inside = self._pull_back(x[tried], self.nodes[self.cells[candidate]])
-                cell[tried[inside]], reference[tried[inside]] = candidate[inside], pulled[inside]
+            pulled, inside = self._pull_back(x[tried], candidate)
+            cell[tried[inside]], reference[tried[inside]] = candidate[inside], pulled[inside]
             turn += 1
 
-    def _pull_back(self, x: Array, vertices: Array) -> tuple[Array, Array]:
-        """Newton's method for the reference points, and whether each lies in its cell."""
+    def _pull_back(self, x: Array, cells: Array) -> tuple[Array, Array]:
+        """The reference points, and whether each lies in its cell."""
+        if self._affine_inverses is None:
+            reference = self._by_newton(x, self.nodes[self.cells[cells]])
+        else:
+            reference = np.einsum("nij,nj->ni", self._affine_inverses[cells], x - self.nodes[self.cells[cells, 0]])
+        extent = reference.sum(axis=1) if self.cell in SIMPLICES else reference.max(axis=1)
+        return reference, (reference.min(axis=1) > -1e-9) & (extent < 1 + 1e-9)
+
+    def _by_newton(self, x: Array, vertices: Array) -> Array:
         reference = np.tile(lagrange(self.cell, 1).points.mean(axis=0), (len(x), 1))
         moving = np.arange(len(x))
         for _ in range(20):
             if not len(moving):
                 break
-            mapped = lagrange_table(self.cell, 1, reference[moving]).transpose(1, 0, 2) @ vertices[moving]
+            before = reference[moving]
+            mapped = lagrange_table(self.cell, 1, before).transpose(1, 0, 2) @ vertices[moving]
             step = np.linalg.solve(mapped[:, 1:].transpose(0, 2, 1), (x[moving] - mapped[:, 0])[..., None])[..., 0]
             # Outside the cell the map may fold, so the iteration stays near it.
-            reference[moving] = (reference[moving] + step).clip(-0.01, 1.01)
-            moving = moving[np.abs(step).max(axis=1) > 1e-7]
-        extent = reference.sum(axis=1) if self.cell in SIMPLICES else reference.max(axis=1)
-        inside = (reference.min(axis=1) > -1e-9) & (extent < 1 + 1e-9)
-        inside[moving] = False
-        return reference, inside
+            reference[moving] = (before + step).clip(-0.01, 1.01)
+            moving = moving[np.abs(reference[moving] - before).max(axis=1) > 1e-7]
+        reference[moving] = -1
+        return reference

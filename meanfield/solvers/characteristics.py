@@ -16,8 +16,8 @@ from meanfield.results.frames import Frames
 from meanfield.results.result import Result
 from meanfield.solvers.cloud import FlowStepper
 from meanfield.solvers.particles import cloud_bytes
-from meanfield.solvers.resources import gigabytes, memory_limit, stage_seconds
 from meanfield.solvers.quadrature import Rule, best_rule, lattice_points, quadrature_cloud, sobol_points
+from meanfield.solvers.resources import gigabytes, memory_limit, stage_seconds
 from meanfield.solvers.team import Team
 from meanfield.solvers.track import Track, default_film_times, track
 from meanfield.solvers.verdict import DIVERGENCE_ADVICE, conclude
@@ -95,7 +95,9 @@ class Characteristics:
                 if obstacle := self._obstacle(level.points, wanted - count, budget):
                     self.obstacle = obstacle
                     return
-                self.level = self._solve(level.points, min(wanted, count + SCRAMBLES // 2), level.tracks, level.least_spread)
+                self.level = self._solve(
+                    level.points, min(wanted, count + SCRAMBLES // 2), level.tracks, level.least_spread
+                )
                 continue
             needed = math.log2(wanted / later**2 / self._design.planned_scrambles) / (2 * _RATE)
             growth = 2 ** max(1, math.floor(needed) if needed < 6 else min(4, math.floor(needed) - 3))
@@ -156,7 +158,9 @@ class Characteristics:
         run = track(
             self._task(points, scramble),
             problem,
-            lambda: FlowStepper(problem, quadrature_cloud(problem.initial, points, seed, team, spread, rule), accuracy, team),
+            lambda: FlowStepper(
+                problem, quadrature_cloud(problem.initial, points, seed, team, spread, rule), accuracy, team
+            ),
             self.context,
             default_film_times(problem) if kept else None,
             self.frames(points) if kept else None,

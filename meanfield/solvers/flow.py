@@ -3,8 +3,8 @@
 import numpy as np
 
 from meanfield.arrays import Array
-from meanfield.model.features import Responses
 from meanfield.model.problem import Problem
+from meanfield.model.skeleton import CLOUD_ACCURACY, responses
 from meanfield.solvers.team import Team
 
 
@@ -19,7 +19,8 @@ class Flow:
         self.features, self.drive, self.alpha = problem.features, problem.drive, problem.network.alpha
         self.weights, self.team = weights, team or Team()
         self.states = problem.process.size
-        self._responses = Responses(self.features, self.alpha * weights)
+        exact = problem.tolerance < 1e3 * CLOUD_ACCURACY * max(1.0, self.alpha)
+        self._responses = responses(self.features, self.alpha * weights, exact)
 
     def __call__(self, theta: Array, out: Array | None = None) -> tuple[Array, Array]:
         """The velocity (d, n), which is written into `out` if that is given, and V (S,)."""

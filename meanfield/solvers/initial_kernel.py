@@ -10,8 +10,8 @@ from meanfield.model.initial import Gaussian
 from meanfield.model.problem import Problem
 from meanfield.solvers.characteristics import SCRAMBLES, neuron_count
 from meanfield.solvers.flow import Flow
-from meanfield.solvers.resources import PAIRS_PER_SECOND
 from meanfield.solvers.quadrature import quadrature_cloud
+from meanfield.solvers.resources import PAIRS_PER_SECOND
 from meanfield.solvers.team import Team
 
 FLOPS_PER_SECOND = 2e10  # of dense algebra, in the nominal seconds of `solve.budget`

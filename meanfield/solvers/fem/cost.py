@@ -13,6 +13,7 @@ from meanfield.solvers.fem.tables import courant_number, facets
 from meanfield.solvers.resources import SECONDS_PER_STAGE, UNKNOWNS_PER_SECOND
 
 _BEYOND_PILOT = 2.2  # the updated region reaches faster places than the pilot's neurons do
+_NEURONS = 2048  # of the pilot's, at most
 _FILM_STAGES = 400  # the film's stops and pictures cost about as much as this
 
 
@@ -34,15 +35,12 @@ class Cost:
 
 def predict(grid: Grid, pilot: Pilot, states: int, top: float) -> Cost:
     """Count the steps from how fast the pilot's neurons cross cells."""
-    theta, speed = (
-        pilot.theta.reshape(-1, pilot.theta.shape[2]),
-        np.abs(pilot.velocity).reshape(-1, pilot.theta.shape[2]),
-    )
+    theta, speed = (x[:, :: -(-x.shape[1] // _NEURONS)].reshape(-1, x.shape[2]) for x in (pilot.theta, pilot.velocity))
     cell, _, interval, _ = grid.locate(theta)
     widths = np.ptp(grid.nodes[grid.cells], axis=1)[cell] / (1 if grid.cell in BOXES else 2)
     if grid.a_edges is not None:
         widths = np.column_stack([np.diff(grid.a_edges)[interval], widths])
-    crossing = ((speed / widths).sum(axis=1) * (cell >= 0)).reshape(len(pilot.time), -1).max(axis=1)
+    crossing = ((np.abs(speed) / widths).sum(axis=1) * (cell >= 0)).reshape(len(pilot.time), -1).max(axis=1)
     rate = 4 * np.maximum(_BEYOND_PILOT * crossing / courant_number(grid.degree, top), pilot.stiffness / COUPLED_STEP)
     stages = np.concatenate([[0], np.cumsum(np.diff(pilot.time) * (rate[1:] + rate[:-1]) / 2)])
     # Work that does not shrink with the intervals of a: the table of σ, and the velocity at the points.

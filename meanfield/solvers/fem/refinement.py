@@ -8,6 +8,7 @@ import numpy as np
 
 from meanfield.arrays import Array
 from meanfield.model.problem import Problem
+from meanfield.model.skeleton import skeleton
 from meanfield.results.grid import Grid
 from meanfield.solvers.characteristics import Characteristics
 from meanfield.solvers.fem import cost
@@ -16,7 +17,6 @@ from meanfield.solvers.fem.comparison import MOMENT_TOLERANCE, MOST_WALL_MASS, W
 from meanfield.solvers.fem.given import file_grid, uniform_grid
 from meanfield.solvers.fem.pilot import Pilot
 from meanfield.solvers.fem.sizing import Sizer
-from meanfield.solvers.fem.skeleton import skeleton
 from meanfield.solvers.resources import gigabytes, memory_limit
 from meanfield.solvers.watcher import Context, Record
 
@@ -112,7 +112,9 @@ class Refinement:
             gap = np.abs(value - level.value[index]).max() / level.scale
             return bool(gap - 0.7 * level.uncertainty[index] > 0.9 * problem.tolerance)
 
-        done = attempt(self._task(plan.grid), problem, self.pilot, plan, context, frames, doomed if may_give_up else None)
+        done = attempt(
+            self._task(plan.grid), problem, self.pilot, plan, context, frames, doomed if may_give_up else None
+        )
         # Cells outside the updated region still cost a little.
         updated = 0.15 + 0.85 * done.record.get("updated", np.ones(1))[-1]
         work = updated * plan.cost.seconds(float(done.record["stages"]))
@@ -138,7 +140,7 @@ class Refinement:
     def _skeleton(self) -> tuple[Array, Array | None]:
         problem, visited = self.problem, self.pilot.theta.reshape(-1, self.problem.dimension)
         accuracy = problem.tolerance * 1e-3
-        return self.context.team.first(lambda: skeleton(problem, self.sizer.box, visited, accuracy))
+        return self.context.team.first(lambda: skeleton(problem.features, self.sizer.box, visited, accuracy))
 
     def _growth_needed(self, outcome: Outcome) -> float:
         """By what factor to multiply the cells along each axis, or 0 if finer cells would not help."""

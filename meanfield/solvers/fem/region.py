@@ -148,7 +148,9 @@ def _learning_by_rate(speeds: Array, reach: Array, masses: Array, fastest: float
     for cell in range(len(masses)):
         along_a = speeds[cell, 0] ** 2 if reach[0, 0] else 0.0
         for node in range(masses.shape[1]):
-            below = (top - np.float64(_rate(speeds, reach, cell, node) * (1 / fastest)).view(np.int64)) >> 52 - _RUNG_BITS
+            below = (
+                top - np.float64(_rate(speeds, reach, cell, node) * (1 / fastest)).view(np.int64)
+            ) >> 52 - _RUNG_BITS
             squared = speeds[cell, 2] * reach[1, node] ** 2 + along_a
             learning[min(max(below, 0), len(_RUNGS) - 1)] += masses[cell, node] * squared
     return learning

@@ -9,6 +9,7 @@ import numpy as np
 
 from meanfield.errors import InputError
 from meanfield.model.problem import Problem
+from meanfield.model.skeleton import skeleton
 from meanfield.results.basis import BOXES
 from meanfield.results.density import MeshFrames
 from meanfield.results.grid import Grid
@@ -20,7 +21,6 @@ from meanfield.solvers.fem.given import check_covers, file_grid, uniform_grid
 from meanfield.solvers.fem.pilot import Pilot, fly
 from meanfield.solvers.fem.refinement import Refinement
 from meanfield.solvers.fem.sizing import choose_box
-from meanfield.solvers.fem.skeleton import skeleton
 from meanfield.solvers.fem.space import LANES
 from meanfield.solvers.resources import gigabytes, require_memory
 from meanfield.solvers.team import Team
@@ -66,7 +66,7 @@ def _size(problem: Problem) -> tuple[int, float]:
     if cells * states > 1e6:  # the table of σ matters, so see how far it compresses
         neurons = problem.initial.draw(1024, 0)
         box = np.column_stack([neurons.min(axis=0), neurons.max(axis=0)]) if mesh.box is None else np.array(mesh.box)
-        states = len(skeleton(problem, box, neurons, problem.tolerance * 1e-3)[0])
+        states = len(skeleton(problem.features, box, neurons, problem.tolerance * 1e-3)[0])
     return dofs, cost.memory(cell, mesh.degree, cells, a_unknowns, states)
 
 

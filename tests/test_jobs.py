@@ -192,7 +192,7 @@ def test_a_launcher_of_another_mpi_is_noticed(tmp_path):
     ("method", "settings"),
     [
         ("fem", ["solve.tolerance=5e-4", "solve.times=[0, 3, 6]"]),
-        ("characteristics", ["solve.times=[0, 3, 6]"]),
+        ("characteristics", ["solve.tolerance=1e-5", "solve.times=[0, 3, 6]"]),
         ("particles", ["solve.times=[0, 3, 1e5]", "particles.width=64"]),
         ("particles", ["solve.times=[0, 3, 6]", "particles.step=0.01", "particles.batch=4"]),
     ],

@@ -30,7 +30,7 @@ def _scaled_erfc(u: Array) -> Array:
 
 
 # Highest power first.
-_ERFC = tuple(cheb2poly(chebinterpolate(_scaled_erfc, 17))[::-1].tolist())
+_ERFC = tuple(cheb2poly(chebinterpolate(_scaled_erfc, 17))[::-1].tolist())  # type: ignore[type-var, arg-type]
 _ATANH = tuple(2 / (2 * k + 1) for k in reversed(range(16)))
 # Padé's [5/5] form of 2^r: the coefficients of r^0 to r^5 in its numerator, scaled to make that of r^4 one.
 _PADE = tuple(
@@ -77,6 +77,11 @@ def _binary(x: Lanes) -> Lanes:
 
 
 @inlined
+def is_logistic(kind: int) -> bool:
+    return TANH <= kind <= SIGMOID
+
+
+@inlined
 def logistic_from_power(kind: int, power: Lanes) -> Lanes:
     return 1.0 - quotient(2.0, 1.0 + power) if kind == TANH else quotient(1.0, 1.0 + power)
 
@@ -92,7 +97,7 @@ def profile(kind: int, z: Lanes) -> tuple[Lanes, Lanes]:
 
     For "gaussian", z is −|s − w|² / (2 width²). The LOGISTIC ones take it in their BINARY_UNITS, and at most TAME.
     """
-    if kind == TANH or kind == SIGMOID:
+    if is_logistic(kind):
         whole, top, bottom = _power_as_ratio(z)
         f = (whole * top - bottom if kind == TANH else bottom) / (whole * top + bottom)
         return f, logistic_slope(kind, f)

@@ -11,7 +11,8 @@ from meanfield.model.lattice import find_lattice
 from meanfield.simd import aligned_zeros
 
 _TILE = 1 << 16  # entries of a table that is filled and read piece by piece
-_CACHED, _HELD = 1 << 21, 1 << 25  # entries of a whole table that is quicker than a cheap f, and than a costly one
+# Entries of a whole table that is quicker to read than a cheap f is to compute again, and than a costly one.
+CACHED, _HELD = 1 << 20, 1 << 25
 
 
 class Features:
@@ -63,7 +64,7 @@ class Responses:
         self.features, self.weights, self._states = features, _packed(weights), len(features.inputs)
         layers, count = 1 if features.kind in (*LOGISTIC, GAUSSIAN) else 2, _whole_packs(len(weights))
         costly = features.kind in (ERF, SOFTPLUS, neurons.TABULATED)
-        if not whole or layers * self._states * count > (_HELD if costly else _CACHED):
+        if not whole or layers * self._states * count > (_HELD if costly else CACHED):
             count = min(count, _whole_packs(_TILE // (layers * self._states)))
         self._table = aligned_zeros(layers, self._states * count)
         self._tiles = [(start, min(start + count, len(weights))) for start in range(0, len(weights), count)]

@@ -20,6 +20,7 @@ from meanfield.model.activations import (
     TAME,
     TANH,
     clamped,
+    is_logistic,
     logistic_from_power,
     logistic_slope,
     power_of_two,
@@ -92,11 +93,11 @@ def _directly(
         z = _pair(False, inputs, state, w, 0) if plain else _argument(kind == GAUSSIAN, inputs, state, w)
         if kind == GAUSSIAN:
             z *= -0.5 / (width * width)
-        elif (kind == TANH or kind == SIGMOID) and not plain:
+        elif is_logistic(kind) and not plain:
             z = clamped(z)
         f, slope = profile(kind, z)
         store(table, at + state * PACK, f)
-        if kind != TANH and kind != SIGMOID and kind != GAUSSIAN:
+        if not is_logistic(kind) and kind != GAUSSIAN:
             store(table, table.shape[1] + at + state * PACK, slope)
         _add(sums, state, f * outer)
 
@@ -133,7 +134,7 @@ def respond(
     """Fill the table, and add Σ_i weights_i a_i σ(s; w_i) to `out` (S,)."""
     (states, size), (extent, strides, links) = inputs.shape, lattice
     spare, w, ratios = aligned_zeros(1, PACK), aligned_zeros(size, PACK), aligned_zeros(len(strides), PACK)
-    sums, unit = aligned_zeros(states, _SUMS), BINARY_UNITS[kind] if kind == TANH or kind == SIGMOID else 1.0
+    sums, unit = aligned_zeros(states, _SUMS), BINARY_UNITS[kind] if is_logistic(kind) else 1.0
     for first in range(start, stop, PACK):
         at, bound = (first - start) * states, zeros(PACK)
         outer = _block(weights, 0, first, stop, spare, 0.0) * _block(theta, 0, first, stop, spare, 1.0)
@@ -170,7 +171,7 @@ def respond(
 @inlined
 def _response(kind: int, table: Array, at: int, like: Lanes) -> tuple[Lanes, Lanes]:
     f = load(table, at, like)
-    if kind == TANH or kind == SIGMOID:
+    if is_logistic(kind):
         return f, logistic_slope(kind, f)
     return f, load(table, table.size - table.shape[1] + at, like)
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield.arrays import Array
+from meanfield.model.features import CACHED
 from meanfield.model.problem import Problem
 from meanfield.results.frames import Frames
 from meanfield.results.result import Result
@@ -41,7 +42,7 @@ class _Design(NamedTuple):
 
 
 _SOBOL = _Design(sobol_points, "points", (0.1, 0.45), 1.0, 20, 6.6)
-_LATTICE = _Design(lattice_points, "lattice points", (0.4, 0.5), 1.3, 40, 20.0)
+_LATTICE = _Design(lattice_points, "lattice points", (0.4, 0.5), 1.3, 48, 20.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,12 +96,10 @@ class Characteristics:
                 if obstacle := self._obstacle(level.points, wanted - count, budget):
                     self.obstacle = obstacle
                     return
-                self.level = self._solve(
-                    level.points, min(wanted, count + SCRAMBLES // 2), level.tracks, level.least_spread
-                )
+                wanted = min(wanted, count + SCRAMBLES // 2)  # the spread of a few may mislead
+                self.level = self._solve(level.points, wanted, level.tracks, level.least_spread)
                 continue
-            needed = math.log2(wanted / later**2 / self._design.planned_scrambles) / (2 * _RATE)
-            growth = 2 ** max(1, math.floor(needed) if needed < 6 else min(4, math.floor(needed) - 3))
+            growth = self._growth(wanted / later**2)
             while growth > 1 and (obstacle := self._obstacle(level.points * growth, SCRAMBLES, budget)):
                 growth, self.obstacle = growth // 2, obstacle
             if growth == 1:
@@ -125,6 +124,17 @@ class Characteristics:
                 self._accuracy *= 5
                 return
             coarse = fine
+
+    def _growth(self, scrambles: float) -> int:
+        """By what factor to multiply the points, where their present number would need this many scrambles."""
+        points = self.level.points
+        for growth in 2 ** np.arange(1, 11):
+            if self.context.journal.knows(self._task(points * growth, 0)):
+                return int(growth)
+        doublings = math.floor(math.log2(scrambles / self._design.planned_scrambles) / (2 * _RATE))
+        # A cloud that outgrows the cache costs twice as much for each neuron, so the largest that fits comes first.
+        fitting = CACHED // (neuron_count(self.problem, points) * self.problem.process.size)
+        return int(2 ** max(1, min(doublings, fitting.bit_length() - 1 if fitting > 1 else 4)))
 
     def _excess(self, target: float | Array) -> float:
         if len(self.level.value) < len(self.problem.times):

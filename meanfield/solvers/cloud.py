@@ -17,7 +17,7 @@ from meanfield.solvers.watcher import Record, Snapshot
 MAX_IMPLICIT_STATES = 3000  # the implicit step factors an S × S matrix
 _POSITION_SLACK = 10.0  # errors of single neurons mostly cancel in V, so they may be this much larger
 _STAGES_ALWAYS_ALLOWED = 10_000
-_EXPLICIT_STEPS = 300  # if fewer than these remain, the scheme stays explicit
+_EXPLICIT_STEPS = 100  # if fewer than these remain, the scheme stays explicit
 _REVIEW_EVERY = 32  # steps between choices of the scheme
 
 
@@ -123,7 +123,7 @@ class FlowStepper(CloudStepper):
         return float(np.maximum(in_value, np.sqrt(moved / max(size, 1e-300)) / _POSITION_SLACK) / self.accuracy)
 
     def _choose_scheme(self, end: float) -> None:
-        # Explicit steps are stable up to dt·λ = 3.3. Implicit ones cost several times more, and pay only in the long run.
+        # Explicit steps are stable up to dt·λ = 3.3. Implicit ones cost more, and pay only in the long run.
         far = self.implicit or end - self.time > _EXPLICIT_STEPS * self.mean_dt
         self.implicit, self.mean_dt = bool(far and self.mean_dt * self.flow.stiffness(self.theta) > 1.8), 0.0
 

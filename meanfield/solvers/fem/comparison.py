@@ -10,6 +10,7 @@ from meanfield.solvers.fem.attempt import Attempt
 
 MOMENT_TOLERANCE = 0.012
 WALL_WEIGHT, MOST_WALL_MASS = 0.2, 0.01
+_ROUNDS, _ROUND = 24, 0.9  # each lowers the uncertainty by this factor, since the gap changes with it
 _CHEAP_SECONDS = 0.17
 
 
@@ -55,8 +56,8 @@ def sharpen(reference: Characteristics, done: Attempt, finest: float, budget: fl
     Their uncertainty is not pushed below `finest` tolerances, where a finer mesh is the cheaper way.
     """
     tolerance = reference.problem.tolerance
-    for _ in range(4):
-        outcome = compare(done, reference)
+    for _ in range(_ROUNDS):
+        level, outcome = reference.level, compare(done, reference)
         gap, uncertainty = outcome.gap, outcome.uncertainty
         if not (undecided := gap + uncertainty > tolerance).any():
             # An estimate far above the error says little, so it is tightened where that costs next to nothing.
@@ -65,7 +66,11 @@ def sharpen(reference: Characteristics, done: Attempt, finest: float, budget: fl
             reference.obstacle = obstacle
             return
         room = tolerance - gap + uncertainty / 6  # part of the gap is their own error
-        wanted = np.where(undecided, np.minimum(0.9 * room, 0.85 * uncertainty), tolerance)
+        wanted = np.where(undecided, np.minimum(0.95 * room, _ROUND * uncertainty), tolerance)
         least = max(finest * tolerance, gap.max() / 2 if gap.max() > tolerance else 0.0)
+        wanted = np.maximum(wanted, least)
+        later = min(1.0, float((wanted / uncertainty.clip(1e-300)).min()) / _ROUND)
         unreached = len(reference.problem.times) - len(gap)
-        reference.refine(np.pad(np.maximum(wanted, least), (0, unreached), constant_values=np.inf), budget)
+        reference.refine(np.pad(wanted / later, (0, unreached), constant_values=np.inf), budget, later)
+        if reference.level is level:
+            return

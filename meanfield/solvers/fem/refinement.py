@@ -51,7 +51,7 @@ class Refinement:
         if self.fixed:
             self.solve(self.plan(grid))
             return
-        self.reference.refine(1.2 * problem.tolerance, _REFERENCE_SHARE * problem.budget, later=0.55)
+        self.reference.refine(1.2 * problem.tolerance, _REFERENCE_SHARE * problem.budget, later=0.6)
         if self._obstacle(grid):
             coarsest = self._grid(self.sizer, 1e9)
             if (affordable := self._affordable(self.sizer, grid.dofs, coarsest.dofs)) is None:

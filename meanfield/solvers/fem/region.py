@@ -61,7 +61,7 @@ class Region:
         return float(self.space.team.max(_fastest(speeds, self._reach, self.active, self.space.axis.a[0].size)))
 
     def heeded(self, speeds: Array, fastest: float, slowed: float) -> float:
-        """The least fraction of `fastest` such that slowing the rest to it takes at most the share `slowed` of ∫|v|² dν.
+        """The least fraction of `fastest` at which slowing takes at most the share `slowed` of ∫|v|² dν.
 
         That integral is the rate at which the network learns.
         """
@@ -144,13 +144,12 @@ def _fastest(speeds: Array, reach: Array, active: Array, width: int) -> float:
 @njit(cache=True, error_model="numpy")
 def _learning_by_rate(speeds: Array, reach: Array, masses: Array, fastest: float) -> Array:
     """∫|v|² |ρ| over the places whose crossing rate rounds up to each of the rungs times `fastest`."""
-    learning, top = np.zeros(len(_RUNGS)), np.float64(1.0).view(np.int64)
+    learning, one = np.zeros(len(_RUNGS)), np.float64(1.0).view(np.int64)
     for cell in range(len(masses)):
         along_a = speeds[cell, 0] ** 2 if reach[0, 0] else 0.0
         for node in range(masses.shape[1]):
-            below = (
-                top - np.float64(_rate(speeds, reach, cell, node) * (1 / fastest)).view(np.int64)
-            ) >> 52 - _RUNG_BITS
+            bits = np.float64(_rate(speeds, reach, cell, node) * (1 / fastest)).view(np.int64)
+            below = int((one - bits) >> (52 - _RUNG_BITS))
             squared = speeds[cell, 2] * reach[1, node] ** 2 + along_a
             learning[min(max(below, 0), len(_RUNGS) - 1)] += masses[cell, node] * squared
     return learning

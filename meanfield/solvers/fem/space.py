@@ -19,7 +19,7 @@ LANES = 4
 
 
 class Space:
-    """Unknowns are (local cell, chunk, basis function in w, node in a, lane); see the kernel. For `top`, see the tables."""
+    """Unknowns are (local cell, chunk, basis function in w, node in a, lane); see the kernel. `top` is the tables'."""
 
     def __init__(self, grid: Grid, team: Team, top: float = 1.0) -> None:
         self.grid, self.team, self.top = grid, team, top

@@ -12,7 +12,7 @@ import meanfield as mf
 ROOT = Path(__file__).parent.parent
 CASE = ROOT / "tests" / "cases" / "ring-tanh"
 problem, answer = mf.Problem.from_file(CASE / "problem.toml"), json.loads((CASE / "expected.json").read_text())
-TOLERANCES = (1e-2, 3e-3, 1e-3, 3e-4)
+TOLERANCES = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4)
 RUNS = {
     "fem": [problem.replace(tolerance=t) for t in TOLERANCES],
     "characteristics": [problem.replace(tolerance=t) for t in TOLERANCES],

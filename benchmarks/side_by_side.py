@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import NoReturn
 
@@ -91,13 +92,16 @@ class Benchmark:
 
     def particles(self) -> None:
         scripts, rows = {"meanfield": "ours", "JAX with Diffrax": "jax_particles", "PyTorch": "torch_particles"}, []
-        for width in self.widths:
-            theta = np.ascontiguousarray(self.problem.initial.draw(width, 0).T)
-            answers = {name: self._run(script, task="particles", theta=theta) for name, script in scripts.items()}
+        even = self.problem.process.inputs[:, 0]
+        # We stride from state to state on a lattice, so uneven states are timed too.
+        inputs = {"ring-tanh's": even, "uneven": even + np.random.default_rng(0).uniform(-0.02, 0.02, len(even))}
+        for (states, x), width in product(inputs.items(), self.widths):
+            job = {"task": "particles", "theta": np.ascontiguousarray(self.problem.initial.draw(width, 0).T), "x": x}
+            answers = {name: self._run(script, **job) for name, script in scripts.items()}
             gap = self._compare(answers, PARTICLE_AGREEMENT, f"width {width:,}")
             rates = [rate(answer) for answer in answers.values()]
-            rows.append([f"{width:,}", *map(millions, rates), times(rates[0] / max(rates[1:])), gap])
-        header = ["Width", *scripts, "Over the faster", "Gap in ΔV"]
+            rows.append([states, f"{width:,}", *map(millions, rates), times(rates[0] / max(rates[1:])), gap])
+        header = ["States", "Width", *scripts, "Over the faster", "Gap in ΔV"]
         table("A right-hand side of the particles, in millions of neuron-state pairs a second", header, rows)
 
     def states(self) -> None:
@@ -146,7 +150,7 @@ class Benchmark:
         job |= {
             "path": str(CASE / "problem.toml"),
             "states": process.size,
-            "x": process.inputs[:, 0],
+            "x": job.get("x", process.inputs[:, 0]),
             "std": self.problem.initial.std,
             "offset": process.mu * process.r,
             "coupling": process.mu[:, None] * (process.gamma * process.P.toarray() - np.eye(process.size)),

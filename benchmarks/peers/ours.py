@@ -49,7 +49,8 @@ def stages(problem, job):
 
 def particles(problem, job):
     width, theta = job.theta.shape[1], job.theta
-    flow = Flow(problem, np.full(width, 1 / width))
+    process = mf.Process.from_arrays(problem.process.P, problem.process.r, job.x[:, None], gamma=problem.process.gamma)
+    flow = Flow(problem.replace(process=process), np.full(width, 1 / width))
     start = flow(theta)[1]
     for _ in range(job.steps):
         theta = theta + job.dt * flow(theta)[0]

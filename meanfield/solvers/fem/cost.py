@@ -50,10 +50,12 @@ def predict(grid: Grid, pilot: Pilot, states: int, top: float) -> Cost:
 
 
 def memory(cell: str, degree: int, cells: float, a_unknowns: float, states: int) -> float:
-    """Bytes over all ranks: three arrays of unknowns, cell masses, the table of σ, geometry and velocities."""
+    """Bytes over all ranks: three arrays of unknowns, masses and paces, the table of σ, geometry and velocities."""
     space, rule = basis(cell, degree), facets(cell, degree)
     size, points = rule.points.shape[1], len(space.points) + len(rule.points)
     table = states * (degree + 1) ** size * (1 if cell in BOXES else 0.6)
     return (
-        8 * cells * (space.size * a_unknowns * (3.15 + 8 / space.size / (degree + 1)) + table + points * (8 + 6 * size))
+        8
+        * cells
+        * (space.size * a_unknowns * (3.15 + (2 + 6 / (degree + 1)) / space.size) + table + points * (8 + 6 * size))
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from meanfield.arrays import Array
 from meanfield.model import neurons
-from meanfield.model.activations import ERF, GAUSSIAN, LINEAR, LOGISTIC, NAMES, SOFTPLUS, Activation
+from meanfield.model.activations import GAUSSIAN, LINEAR, LOGISTIC, NAMES, RELU, Activation
 from meanfield.model.lattice import find_lattice
 from meanfield.simd import aligned_zeros
 
@@ -22,7 +22,9 @@ class Features:
         self._own = activation if isinstance(activation, Activation) else None
         self.kind = NAMES.index(activation) if isinstance(activation, str) else neurons.TABULATED
         self.form = self.kind, float(width or 0), _packed(np.pad(inputs, ((0, 0), (0, inputs.shape[1] % 2))))
-        self._lattice = tuple(find_lattice(self.form[2]))
+        lattice = find_lattice(self.form[2])
+        self._lattice = tuple(lattice)  # numba reads a plain tuple's type sooner
+        self.cheap = self.kind in (RELU, LINEAR) or (self.kind in LOGISTIC and len(lattice.strides) > 0)
 
     def on(self, states: Array) -> "Features":
         """σ on some of the states."""
@@ -63,8 +65,7 @@ class Responses:
     def __init__(self, features: Features, weights: Array, whole: bool = True) -> None:
         self.features, self.weights, self._states = features, _packed(weights), len(features.inputs)
         layers, count = 1 if features.kind in (*LOGISTIC, GAUSSIAN) else 2, _whole_packs(len(weights))
-        costly = features.kind in (ERF, SOFTPLUS, neurons.TABULATED)
-        if not whole or layers * self._states * count > (_HELD if costly else CACHED):
+        if not whole or layers * self._states * count > (CACHED if features.cheap else _HELD):
             count = min(count, _whole_packs(_TILE // (layers * self._states)))
         self._table = aligned_zeros(layers, self._states * count)
         self._tiles = [(start, min(start + count, len(weights))) for start in range(0, len(weights), count)]

@@ -107,6 +107,10 @@ class Characteristics:
             least_spread = level.spread / growth**self._design.best_rate
             self.level = self._solve(level.points * growth, SCRAMBLES, [], least_spread)
 
+    @property
+    def level_work(self) -> float:
+        return sum(self._seconds(self.level.points, run.stages) for run in self.level.tracks)
+
     def frames(self, points: int) -> Path | None:
         return self.context.frames / f"points-{points}" if self.keep and self.context.frames else None
 

@@ -11,6 +11,7 @@ from meanfield.solvers.fem.attempt import Attempt
 MOMENT_TOLERANCE = 0.012
 WALL_WEIGHT, MOST_WALL_MASS = 0.2, 0.01
 _ROUNDS, _ROUND = 24, 0.9  # each lowers the uncertainty by this factor, since the gap changes with it
+_FINEST, _USUAL = 0.15, 0.6  # in tolerances: the least that is sought, and what a good mesh needs
 _CHEAP_SECONDS = 0.17
 
 
@@ -50,10 +51,10 @@ def compare(done: Attempt, reference: Characteristics) -> Outcome:
     )
 
 
-def sharpen(reference: Characteristics, done: Attempt, finest: float, budget: float) -> None:
+def sharpen(reference: Characteristics, done: Attempt, next_mesh: float, budget: float) -> None:
     """Refine the characteristics for as long as that may change the verdict, or is needed to state a miss.
 
-    Their uncertainty is not pushed below `finest` tolerances, where a finer mesh is the cheaper way.
+    They stop short where a finer mesh, which takes `next_mesh` nominal seconds, is the cheaper way.
     """
     tolerance = reference.problem.tolerance
     for _ in range(_ROUNDS):
@@ -67,7 +68,11 @@ def sharpen(reference: Characteristics, done: Attempt, finest: float, budget: fl
             return
         room = tolerance - gap + uncertainty / 6  # part of the gap is their own error
         wanted = np.where(undecided, np.minimum(0.95 * room, _ROUND * uncertainty), tolerance)
-        least = max(finest * tolerance, gap.max() / 2 if gap.max() > tolerance else 0.0)
+        # The square of the uncertainty falls at least as 1/work.
+        gained = next_mesh / reference.level_work / max(uncertainty.max(), 1e-16) ** 2
+        finest = ((_USUAL * tolerance) ** -2 + gained) ** -0.5
+        least = (_FINEST if room[undecided].min() > finest else _USUAL) * tolerance
+        least = max(least, gap.max() / 2 if gap.max() > tolerance else 0.0)
         wanted = np.maximum(wanted, least)
         later = min(1.0, float((wanted / uncertainty.clip(1e-300)).min()) / _ROUND)
         unreached = len(reference.problem.times) - len(gap)

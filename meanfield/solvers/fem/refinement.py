@@ -21,6 +21,7 @@ from meanfield.solvers.resources import gigabytes, memory_limit
 from meanfield.solvers.watcher import Context, Record
 
 _ATTEMPTS = 8
+_NEXT_MESH = 4.0  # about, in the work of the mesh before
 _EASED_TOP = 0.5
 _REFERENCE_SHARE = 0.5  # of the budget
 
@@ -122,7 +123,8 @@ class Refinement:
         self._slowdown = work / plan.cost.seconds(plan.cost.stages_by(float(done.record["reached"])))
         if done.ended in ("done", "over budget") and len(done.series("value")):
             budget = max(self.reference.work + _REFERENCE_SHARE * self._remaining(), _REFERENCE_SHARE * problem.budget)
-            sharpen(self.reference, done, 0.15 if self.fixed else 0.4, budget)
+            last = self.fixed or _NEXT_MESH * work > self._remaining()
+            sharpen(self.reference, done, np.inf if last else _NEXT_MESH * work, budget)
         self.outcomes = [compare(earlier, self.reference) for earlier in [*(o.attempt for o in self.outcomes), done]]
         return self.outcomes[-1]
 

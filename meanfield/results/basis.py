@@ -30,7 +30,15 @@ class Basis:
 
     def values(self, points: Array) -> Array:
         """(points, size)"""
-        return self._orthonormal(points, 0)[0] @ self._combination
+        return self.modes(points) @ self._combination
+
+    def modes(self, points: Array) -> Array:
+        """The orthonormal polynomials (points, size), which are quicker to evaluate."""
+        return self._orthonormal(points, 0)[0]
+
+    def in_modes(self, coefficients: Array) -> Array:
+        """The same polynomials (..., size, k), as coefficients of the `modes`."""
+        return self._combination @ coefficients
 
     def gradients(self, points: Array) -> Array:
         """(D, points, size)"""

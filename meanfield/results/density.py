@@ -53,7 +53,7 @@ class MeshFrames(Frames):
         return theta
 
     def _blocks(self, shards: Shards, blocks: Array) -> tuple[Array, Array]:
-        """Coefficients (blocks, basis in w, nodes in a) and masses of the blocks cell × a_cells + interval."""
+        """Coefficients (blocks, modes in w, nodes in a) and masses of the blocks cell × a_cells + interval."""
         grid = self.grid
         cell, interval = np.divmod(blocks, grid.a_cells)
         cells, row = np.unique(cell, return_inverse=True)
@@ -63,7 +63,7 @@ class MeshFrames(Frames):
             stored = shards.take("coefficients", cells[piece]).reshape(piece.stop - piece.start, size, -1, grid.a_nodes)
             here = (piece.start <= row) & (row < piece.stop)
             coefficients[here] = stored[row[here] - piece.start, :, interval[here]]
-        return coefficients, shards.take("mass", cells)[row, interval]
+        return basis(grid.cell, grid.degree).in_modes(coefficients), shards.take("mass", cells)[row, interval]
 
     def _a_values(self, place: Array) -> Array:
         grid = self.grid
@@ -72,13 +72,13 @@ class MeshFrames(Frames):
     def _evaluate(self, coefficients: Array, reference: Array, place: Array) -> Array:
         """Each of n blocks at its own m points, `reference` (n, m, D) and `place` (n, m)."""
         n, m = place.shape
-        in_w = basis(self.grid.cell, self.grid.degree).values(reference.reshape(n * m, -1)).reshape(n, m, -1)
+        in_w = basis(self.grid.cell, self.grid.degree).modes(reference.reshape(n * m, -1)).reshape(n, m, -1)
         return np.vecdot(in_w @ coefficients, self._a_values(place.ravel()).reshape(n, m, -1))
 
     def _on_lattice(self, coefficients: Array, reference: Array, place: Array) -> Array:
         """Every block at the same product of points, as (blocks, len(reference), len(place))."""
         in_a = coefficients @ self._a_values(place).T
-        return basis(self.grid.cell, self.grid.degree).values(reference) @ in_a
+        return basis(self.grid.cell, self.grid.degree).modes(reference) @ in_a
 
     @cached_property
     def _fine_rule(self) -> tuple[Array, Array, Array, Array]:
@@ -108,29 +108,35 @@ class MeshFrames(Frames):
         vertices = grid.nodes[grid.cells[blocks // grid.a_cells]]
         # The largest value on a lattice twice as fine as the polynomial, with a margin, bounds it in practice.
         lattice, places = lagrange(grid.cell, 2 * grid.degree).points, np.linspace(0, 1, 2 * grid.a_nodes - 1)
-        ceiling = measures(grid.cell, vertices, lattice, np.ones(1)).max(axis=1)
+        ceiling = np.empty(len(blocks))
         for piece in pieces(len(blocks), 8 * len(lattice) * len(places)):
-            ceiling[piece] *= 1.2 * np.abs(self._on_lattice(coefficients[piece], lattice, places)).max(axis=(1, 2))
-        x, found = np.empty((len(chosen), grid.nodes.shape[1])), np.empty(len(chosen))
+            ceiling[piece] = 1.2 * np.abs(self._on_lattice(coefficients[piece], lattice, places)).max(axis=(1, 2))
+        if not grid.is_affine:
+            ceiling *= measures(grid.cell, vertices, lattice, np.ones(1)).max(axis=1)
+        inner, found = np.empty((len(chosen), grid.nodes.shape[1])), np.empty(len(chosen))
         pending, tries = np.arange(len(chosen)), 1
         while len(pending):
-            batch, rest = np.split(pending, [max(1, (1 << 16) // tries)])
+            batch, rest = np.split(pending, [max(1, (1 << 13) // tries)])
             block, shape = which[batch], (len(batch), tries)
             reference, place = self._uniform(shape, rng), rng.random(shape)
-            table = lagrange_table(grid.cell, 1, reference.reshape(-1, x.shape[1]))
-            mapped = table.reshape(len(table), *shape, -1) @ vertices[block]
-            volume = np.abs(determinants(np.moveaxis(mapped[1:], 0, -1)))
-            accepted = self._evaluate(coefficients[block], reference, place) * volume > ceiling[
-                block, None
-            ] * rng.random(shape)
+            height = self._evaluate(coefficients[block], reference, place)
+            if not grid.is_affine:
+                height *= np.abs(determinants(np.moveaxis(self._mapped(vertices[block], reference)[1:], 0, -1)))
+            accepted = height > ceiling[block, None] * rng.random(shape)
             done, first = np.flatnonzero(accepted.any(axis=1)), accepted.argmax(axis=1)
-            x[batch[done]], found[batch[done]] = mapped[0][done, first[done]], place[done, first[done]]
+            inner[batch[done]], found[batch[done]] = reference[done, first[done]], place[done, first[done]]
             pending = np.concatenate([rest, np.delete(batch, done)])
             tries = int(np.clip(len(batch) * tries / max(len(done), 0.5) / 2, 1, 1 << 12))
+        x = self._mapped(vertices[which], inner[:, None])[0, :, 0]
         if grid.a_edges is None:
             return x
         interval = chosen % grid.a_cells
         return np.column_stack([grid.a_edges[interval] + found * np.diff(grid.a_edges)[interval], x])
+
+    def _mapped(self, vertices: Array, reference: Array) -> Array:
+        """x and then its D derivatives (1 + D, n, m, D), for each of n cells at its own m points."""
+        table = lagrange_table(self.grid.cell, 1, reference.reshape(-1, reference.shape[2]))
+        return table.reshape(len(table), *reference.shape[:2], -1) @ vertices
 
     def _uniform(self, shape: tuple[int, int], rng: np.random.Generator) -> Array:
         size = self.grid.nodes.shape[1]

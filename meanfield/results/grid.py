@@ -70,6 +70,10 @@ class Grid:
         return self.a_edges is not None
 
     @property
+    def is_affine(self) -> bool:
+        return self._affine_inverses is not None
+
+    @property
     def a_cells(self) -> int:
         return 1 if self.a_edges is None else len(self.a_edges) - 1
 

@@ -12,6 +12,7 @@ from meanfield.model.features import Features, Responses
 CLOUD_ACCURACY = 1e-11
 _WORTH_TRYING, _WORTH_TRYING_FOR_CLOUDS = 40, 600  # states
 _MOST_RANK, _MOST_RANK_FOR_CLOUDS = 1024, 256
+_MOST_ENTRIES = 2e7
 _PROBES = 16
 
 
@@ -24,7 +25,7 @@ def skeleton(
     few states would not do, they are all kept and `spread` is None.
     """
     size, rng, count = len(features.inputs), np.random.default_rng(0), 128
-    while size > _WORTH_TRYING and features.kind != RELU and count <= min(4 * size, most):
+    while size > _WORTH_TRYING and features.kind != RELU and count <= min(4 * size, most, _MOST_ENTRIES / size):
         fitted, unseen = (_sample(features, box, visited, count, rng) for _ in range(2))
         if not np.isfinite(fitted).all():
             break

@@ -6,6 +6,7 @@ python benchmarks/sweep.py [--problems 100] [--first 0] [--budget 600]
 import argparse
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from functools import partial
 from itertools import count, islice
 from multiprocessing import get_context
@@ -30,6 +31,16 @@ def answer(seed):
     return spec | {"tolerance": max(spec["tolerance"], 5 * float(uncertainty))}, value, float(scale), float(uncertainty)
 
 
+def finer_answer(seed):
+    """A reference that aims 300 times lower, as far as it can afford."""
+    spec, path = draw(seed), CACHE / f"reference-{seed}-finer.npz"
+    spec["tolerance"] /= 300
+    if not path.exists():
+        np.savez(path, *reference(spec, most_pairs=1e9))
+    value, scale, uncertainty = np.load(path).values()
+    return value, float(scale), float(np.hypot(uncertainty, step_accuracy(spec)))
+
+
 def has_reference(seed):
     if not (marker := CACHE / f"reference-{seed}.none").exists():
         try:
@@ -45,6 +56,10 @@ def trial(seed, method, budget):
     started = time.process_time()
     result = mf.solve(as_problem(spec, budget=budget), method)
     error = np.abs(result.value - value[: len(result.value)]).max(initial=0) / scale
+    if error > result.error_estimate:  # either the estimate fails, or the reference is too coarse to judge it
+        with suppress(NoReference):
+            value, scale, uncertainty = min((value, scale, uncertainty), finer_answer(seed), key=lambda one: one[2])
+        error = np.abs(result.value - value[: len(result.value)]).max(initial=0) / scale
     attempts = " ".join(
         f"{a['dofs'] / 1e3:.0f}k×{a['stages']}:{a['ended'][:4]}:{a['gap']:.0e}"
         for a in result.details.get("attempts", [])

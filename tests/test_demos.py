@@ -80,11 +80,11 @@ def long_horizon(figures):
 
 PUBLISHED = {
     density: {"start": 0.783, "error": 0.380, "spread": 2.27},
-    convergence: {"slope": -0.49, "measure_slope": -0.48},
+    convergence: {"slope": -0.49, "measure_slope": -0.50},
     spiral: {},
     theorem_1a: {"rate": 1.376e-3, "predicted": 1.362e-3},
     theorem_1b: {"best": 0.0384, "error": 0.055, "bound": 0.384},
-    theorem_2: {"both": 1.07e-5, "no_span": 0.78, "no_support": 1.0},
+    theorem_2: {"both": 1.04e-5, "no_span": 0.78, "no_support": 1.0},
     figure_4: {
         "printed_rank": 27,
         "lazier_error": 3.7e-8,

@@ -18,6 +18,7 @@ from meanfield import plots
 from meanfield.plots.arrows import Field
 from meanfield.plots.planes import Plane
 from meanfield.plots.style import panel
+from meanfield.results.grid import Grid
 from meanfield.results.result import CrossCheck, Film
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -110,8 +111,10 @@ def test_a_saved_time_that_was_not_filmed_shows_its_own_neurons():
 class StoredGaussian:
     """The measure of `gaussian_run` at time 0, as a mesh would store it."""
 
-    def __init__(self, dimension):
-        self.law = multivariate_normal(MEAN[:dimension])
+    def __init__(self, dimension, std=1.0):
+        self.law = multivariate_normal(MEAN[:dimension], std**2)
+        edges = np.concatenate([[-20], std * np.linspace(-5, 5, 11), [20]])
+        self.grid = Grid.rectilinear([mean + edges for mean in MEAN[:dimension]], 3)
 
     def density(self, index, points):
         return self.law.pdf(points)
@@ -127,7 +130,14 @@ def test_two_parameters_are_drawn_from_the_stored_density(plane):
     )
     a, w = (x, y) if plane[0] == "a" else (y, x)
     assert density.shape[0] > 500
-    assert np.allclose(density, norm.pdf(a, MEAN[0]) * norm.pdf(w, MEAN[1]))
+    assert np.allclose(
+        density, norm.pdf(a, MEAN[0]) * norm.pdf(w, MEAN[1]), atol=5e-6
+    )  # a pixel's mean, not its centre
+
+
+def test_mass_far_thinner_than_a_pixel_is_still_drawn():
+    _, _, density, area = pixels(plots.density(replace(gaussian_run(2), frames=StoredGaussian(2, 1e-4)), 0, panel()))
+    assert density.sum() * area == pytest.approx(1, abs=1e-2)
 
 
 def test_a_density_that_was_not_filmed_is_sampled_with_a_warning():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from matplotlib import colormaps
@@ -15,10 +16,14 @@ from meanfield.plots import style
 from meanfield.plots.arrows import Field
 from meanfield.plots.colour import NEGATIVE, POSITIVE, Scale, colours, profile_scale, scale_of
 from meanfield.plots.film import evenly, film_of, known_time, still, time_label
-from meanfield.plots.planes import Plane, centres, images, planes, signed_profile, window
+from meanfield.plots.planes import Plane, images, planes, signed_profile, window
 from meanfield.results.result import Film, Result
 
+if TYPE_CHECKING:
+    from meanfield.results.density import MeshFrames
+
 _FULL_RESOLUTION = 640
+_CELL_PIECES = 8
 
 
 def density(
@@ -164,10 +169,13 @@ class Map:
         )
 
     def _full_density(self, t: float) -> Array:
-        points = np.empty((_FULL_RESOLUTION, _FULL_RESOLUTION, 2))
-        x, y = np.meshgrid(*(centres(span, _FULL_RESOLUTION) for span in self.spans))
-        points[..., self.plane.x], points[..., self.plane.y] = x, y
-        return self.result.density(t, points.reshape(-1, 2)).reshape(x.shape)
+        """The mean over each pixel. Its value at the centre would miss a filament that is thinner."""
+        grid, axes = cast("MeshFrames", self.result.frames).grid, (self.plane.x, self.plane.y)
+        knots = [grid.a_edges, *grid.nodes.T] if grid.is_product else grid.nodes.T
+        (x, along_x), (y, along_y) = (_subpixels(span, knots[j]) for span, j in zip(self.spans, axes, strict=True))
+        points = np.empty((len(y), len(x), 2))
+        points[..., axes[0]], points[..., axes[1]] = np.meshgrid(x, y)
+        return along_y @ self.result.density(t, points.reshape(-1, 2)).reshape(len(y), len(x)) @ along_x.T
 
     def _add_colorbar(self, image: AxesImage, scale: Scale, ax: Axes) -> None:
         names = ", ".join(style.symbol(self.result.parameters[j])[1:-1] for j in sorted((self.plane.x, self.plane.y)))
@@ -227,3 +235,12 @@ def _chosen_plane(result: Result, film: Film, names: tuple[str, str] | None, sig
     if len(names) != 2 or len(set(names) & set(allowed)) != 2:
         raise InputError(f"plane is {names!r}. Give two different names from {', '.join(allowed)}.")
     return Plane(result.parameters.index(names[0]), result.parameters.index(names[1]), signed)
+
+
+def _subpixels(span: Array, knots: Array) -> tuple[Array, Array]:
+    """Points that are dense where the mesh's `knots` are, and the matrix that averages them over each pixel."""
+    pixels, knots = np.linspace(span[0], span[1], _FULL_RESOLUTION + 1), np.unique(knots)
+    places = np.linspace(0, len(knots) - 1, min(_CELL_PIECES * (len(knots) - 1), 2 * _FULL_RESOLUTION) + 1)
+    edges = np.union1d(pixels, np.interp(places, np.arange(len(knots)), knots).clip(pixels[0], pixels[-1]))
+    inside = np.searchsorted(pixels, edges[:-1], side="right") - 1 == np.arange(_FULL_RESOLUTION)[:, None]
+    return (edges[:-1] + edges[1:]) / 2, inside * np.diff(edges) / np.diff(pixels)[:, None]

@@ -132,9 +132,9 @@ class Characteristics:
     def _growth(self, scrambles: float) -> int:
         """By what factor to multiply the points, where their present number would need this many scrambles."""
         points = self.level.points
-        for growth in 2 ** np.arange(1, 11):
+        for growth in (2**k for k in range(1, 11)):  # a checkpoint keeps to its own choice
             if self.context.journal.knows(self._task(points * growth, 0)):
-                return int(growth)
+                return growth
         doublings = math.floor(math.log2(scrambles / self._design.planned_scrambles) / (2 * _RATE))
         # A cloud that outgrows the cache costs twice as much for each neuron, so the largest that fits comes first.
         fitting = CACHED // (neuron_count(self.problem, points) * self.problem.process.size)

@@ -13,7 +13,7 @@ from meanfield.solvers.fem.space import Space
 from meanfield.solvers.watcher import Record
 
 _PIXELS = {2: 192, 3: 96, 4: 64}
-_POINTS = 1.2e5  # a coarse mesh is sampled at about this many, so that its cells do not show
+_POINTS = (1.2e5, 5e5)  # a coarse mesh is sampled at 4 for each unknown within these, so that its cells do not show
 
 
 class Camera:
@@ -23,7 +23,8 @@ class Camera:
         grid, vertices = space.grid, space.partition.vertices[: space.owned]
         self.space, self.box = space, grid.box
         self.pixels = _PIXELS[len(self.box)]
-        side = max(grid.degree + 1, int((_POINTS / len(grid.cells) / grid.a_cells) ** (1 / len(self.box))))
+        points = np.clip(4 * grid.dofs, *_POINTS)
+        side = max(grid.degree + 1, int((points / len(grid.cells) / grid.a_cells) ** (1 / len(self.box))))
         reference, weights, half = _patches(grid.cell, vertices, side)
         self._in_w, self._measure = space.basis.values(reference), measures(grid.cell, vertices, reference, weights)
         self._x = positions(grid.cell, vertices, reference).reshape(-1, reference.shape[1])

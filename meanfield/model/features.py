@@ -7,7 +7,7 @@ import numpy as np
 from meanfield.arrays import Array
 from meanfield.model import neurons
 from meanfield.model.activations import GAUSSIAN, LINEAR, LOGISTIC, NAMES, RELU, Activation
-from meanfield.model.lattice import find_lattice
+from meanfield.model.lattice import find_lattice, no_lattice
 from meanfield.simd import aligned_zeros
 
 _TILE = 1 << 16  # entries of a table that is filled and read piece by piece
@@ -22,9 +22,9 @@ class Features:
         self._own = activation if isinstance(activation, Activation) else None
         self.kind = NAMES.index(activation) if isinstance(activation, str) else neurons.TABULATED
         self.form = self.kind, float(width or 0), _packed(np.pad(inputs, ((0, 0), (0, inputs.shape[1] % 2))))
-        lattice = find_lattice(self.form[2])
+        lattice = (find_lattice if self.kind in LOGISTIC else no_lattice)(self.form[2])
         self._lattice = tuple(lattice)  # numba reads a plain tuple's type sooner
-        self.cheap = self.kind in (RELU, LINEAR) or (self.kind in LOGISTIC and len(lattice.strides) > 0)
+        self.cheap = self.kind in (RELU, LINEAR) or len(lattice.strides) > 0
 
     def on(self, states: Array) -> "Features":
         """σ on some of the states."""

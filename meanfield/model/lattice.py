@@ -21,6 +21,10 @@ class Lattice(NamedTuple):
     links: Array  # (S,)
 
 
+def no_lattice(inputs: Array) -> Lattice:
+    return Lattice(np.abs(inputs).max(axis=0), np.empty((0, inputs.shape[1])), np.empty(0, dtype=np.intp))
+
+
 def find_lattice(inputs: Array) -> Lattice:
     extent, states = np.abs(inputs).max(axis=0), len(inputs)
     unit, starts = np.where(extent > 0, extent, 1.0), np.arange(states) % _LONGEST_RUN == 0
@@ -33,4 +37,4 @@ def find_lattice(inputs: Array) -> Lattice:
         runs = np.split(strides[links].astype(np.longdouble), np.flatnonzero(starts)[1:])
         if (np.abs(np.vstack([run.cumsum(axis=0) for run in runs]) - inputs) <= _ROUND_OFF * unit).all():
             return Lattice(extent, strides, np.where(starts, ~links, links))
-    return Lattice(extent, np.empty((0, inputs.shape[1])), np.empty(0, dtype=np.intp))
+    return no_lattice(inputs)

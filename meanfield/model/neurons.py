@@ -141,27 +141,28 @@ def respond(
         for d in range(len(theta) - 1):
             store(w, d * PACK, unit * _block(theta, 1 + d, first, stop, spare, 1.0))
             bound += peek(extent, d) * magnitude(load(w, d * PACK, PACK))
-        tame = all_below(bound, TAME)
+        tame, block = all_below(bound, TAME), (width, inputs, w, outer, table, at, sums)
+        # Each branch names its activation as a constant, which gives it a loop of its own.
         if kind == TANH and tame and len(strides):
             _by_strides(TANH, strides, links, w, ratios, outer, table, at, sums)
         elif kind == SIGMOID and tame and len(strides):
             _by_strides(SIGMOID, strides, links, w, ratios, outer, table, at, sums)
         elif kind == TANH and tame and size == 2:
-            _directly(TANH, True, width, inputs, w, outer, table, at, sums)
+            _directly(TANH, True, *block)
         elif kind == TANH:
-            _directly(TANH, False, width, inputs, w, outer, table, at, sums)
+            _directly(TANH, False, *block)
         elif kind == SIGMOID:
-            _directly(SIGMOID, False, width, inputs, w, outer, table, at, sums)
+            _directly(SIGMOID, False, *block)
         elif kind == ERF:
-            _directly(ERF, False, width, inputs, w, outer, table, at, sums)
+            _directly(ERF, False, *block)
         elif kind == RELU:
-            _directly(RELU, False, width, inputs, w, outer, table, at, sums)
+            _directly(RELU, False, *block)
         elif kind == SOFTPLUS:
-            _directly(SOFTPLUS, False, width, inputs, w, outer, table, at, sums)
+            _directly(SOFTPLUS, False, *block)
         elif kind == LINEAR:
-            _directly(LINEAR, False, width, inputs, w, outer, table, at, sums)
+            _directly(LINEAR, False, *block)
         elif kind == GAUSSIAN:
-            _directly(GAUSSIAN, False, width, inputs, w, outer, table, at, sums)
+            _directly(GAUSSIAN, False, *block)
         else:
             for state in range(states):
                 _add(sums, state, load(table, at + state * PACK, PACK) * outer)

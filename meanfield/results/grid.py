@@ -30,6 +30,11 @@ def determinants(matrices: Array) -> Array:
     return np.sum([m[0, j] * (m[1, j - 2] * m[2, j - 1] - m[1, j - 1] * m[2, j - 2]) for j in range(3)], axis=0)
 
 
+def are_affine(at_corners: Array) -> bool:
+    """Whether the `jacobians` at the corners are the same within every cell."""
+    return bool((np.ptp(at_corners, axis=1) <= 1e-12 * np.abs(at_corners[:, 0]).max(axis=1, keepdims=True)).all())
+
+
 def measures(cell: str, vertices: Array, reference: Array, weights: Array) -> Array:
     """The weights (cells, Q) of a quadrature rule on each cell."""
     return np.abs(determinants(jacobians(cell, vertices, reference))) * weights
@@ -133,8 +138,7 @@ class Grid:
     def _affine_inverses(self) -> Array | None:
         """∂X/∂x (cells, D, D) where it is constant on every cell."""
         at_corners = jacobians(self.cell, self.nodes[self.cells], lagrange(self.cell, 1).points)
-        affine = np.ptp(at_corners, axis=1) <= 1e-12 * np.abs(at_corners[:, 0]).max(axis=1, keepdims=True)
-        return np.linalg.inv(at_corners[:, 0]) if affine.all() else None
+        return np.linalg.inv(at_corners[:, 0]) if are_affine(at_corners) else None
 
     def _locate(self, x: Array, cell: Array, reference: Array) -> None:
         dividers, starts, members, (low, high) = self._buckets

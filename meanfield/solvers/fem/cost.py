@@ -54,8 +54,5 @@ def memory(cell: str, degree: int, cells: float, a_unknowns: float, states: int)
     space, rule = basis(cell, degree), facets(cell, degree)
     size, points = rule.points.shape[1], len(space.points) + len(rule.points)
     table = states * (degree + 1) ** size * (1 if cell in BOXES else 0.6)
-    return (
-        8
-        * cells
-        * (space.size * a_unknowns * (3.15 + (2 + 6 / (degree + 1)) / space.size) + table + points * (8 + 6 * size))
-    )
+    per_node = 3.15 * space.size + 2 + 6 / (degree + 1)
+    return 8 * cells * (a_unknowns * per_node + table + points * (8 + 6 * size))

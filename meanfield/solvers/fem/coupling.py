@@ -13,7 +13,7 @@ from numba import njit
 from meanfield.arrays import Array
 from meanfield.model.problem import Problem
 from meanfield.results.basis import BOXES, SIMPLICES, lagrange, lagrange_table
-from meanfield.results.grid import Grid, determinants, jacobians
+from meanfield.results.grid import Grid, are_affine, determinants, jacobians
 from meanfield.results.shards import pieces
 from meanfield.simd import larger, load, magnitude, peek, specialised, store, total, zeros
 from meanfield.solvers.fem.kernel import Velocity
@@ -50,7 +50,7 @@ class Coupling:
         self._sample = np.vstack([table[0, : len(volume)], *table[1:]]).T.copy()
         self._to_nodes = table[0, : len(in_cell)].copy()
         corners = jacobians(grid.cell, partition.vertices, lagrange(grid.cell, 1).points)
-        affine = (np.ptp(corners, axis=1) <= 1e-12 * np.abs(corners).max(axis=1).max(axis=1, keepdims=True)).all()
+        affine = are_affine(corners)
         jacobian = (
             np.repeat(corners[:, :1], _PACK, axis=1) if affine else jacobians(grid.cell, partition.vertices, points)
         )

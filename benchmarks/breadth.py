@@ -18,9 +18,9 @@ import numpy as np
 from side_by_side import ROOT, table
 
 import meanfield as mf
-from meanfield.model.activations import NAMES
 from meanfield.model.problem import MAX_DEGREE
-from meanfield.model.problem_store import store_problem
+from meanfield.neurons.activations import NAMES
+from meanfield.readers.problem_store import store_problem
 
 METHODS = ("fem", "characteristics", "particles", "kernel")
 

@@ -22,8 +22,8 @@ def measure(cells, out):
     import numpy as np
 
     import meanfield as mf
+    from meanfield.compute.ranks import Ranks
     from meanfield.solvers.fem.stepper import DensityStepper
-    from meanfield.solvers.team import Team
 
     steps, advance = [], DensityStepper.advance
 
@@ -36,10 +36,10 @@ def measure(cells, out):
     DensityStepper.advance = timed
     mesh = mf.Mesh(box=[[-4, 4]] * 3, cells=cells)
     problem = mf.Problem(mf.builtins.ring(), mf.Network(), mf.Uniform([-4] * 3, [4] * 3), [0, 1e-3], 1e-2, mesh=mesh)
-    result, team = mf.solve(problem, out=out), Team.world()
-    peaks = team.gather(1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    result, ranks = mf.solve(problem, out=out), Ranks.world()
+    peaks = ranks.gather(1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
     seconds, updated, halo = np.median(steps, axis=0)
-    if team.rank == 0:
+    if ranks.rank == 0:
         print(json.dumps({"dofs": result.dofs, "stage": seconds / 4, "updated": updated, "halo": halo, "peaks": peaks}))
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from meanfield.analysis.validation import Validation as Validation
     from meanfield.analysis.validation import validate as validate
     from meanfield.model import builtins as builtins
-    from meanfield.model.activations import Activation as Activation
+    from meanfield.model.dynamics import Dynamics as Dynamics
     from meanfield.model.initial import Gaussian as Gaussian
     from meanfield.model.initial import Independent as Independent
     from meanfield.model.initial import Mixture as Mixture
@@ -34,20 +34,24 @@ if TYPE_CHECKING:
     from meanfield.model.problem import Mesh as Mesh
     from meanfield.model.problem import Particles as Particles
     from meanfield.model.problem import Problem as Problem
-    from meanfield.model.process import Process as Process
-    from meanfield.model.rules import TD as TD
-    from meanfield.model.rules import ResidualGradient as ResidualGradient
-    from meanfield.model.snapshots.recorder import Recorder as Recorder
-    from meanfield.model.snapshots.training import Training as Training
+    from meanfield.model.processes.process import Process as Process
+    from meanfield.model.rules.custom import CustomRule as CustomRule
+    from meanfield.model.rules.policy_gradient import PolicyGradient as PolicyGradient
+    from meanfield.model.rules.q_learning import QLearning as QLearning
+    from meanfield.model.rules.residual import ResidualGradient as ResidualGradient
+    from meanfield.model.rules.td import TD as TD
+    from meanfield.neurons.activations import Activation as Activation
+    from meanfield.readers.snapshots.recorder import Recorder as Recorder
+    from meanfield.readers.snapshots.training import Training as Training
     from meanfield.results.folder import load as load
     from meanfield.results.result import Result as Result
-    from meanfield.solvers.job import solve as solve
+    from meanfield.runs.job import solve as solve
     from meanfield.solvers.parametric import parametric_td as parametric_td
     from meanfield.solvers.tabular import tabular_td as tabular_td
 
 # Imported on first use, so that `meanfield --help` loads no numerical library.
 _HOMES = {
-    "Activation": "model.activations",
+    "Activation": "neurons.activations",
     "Gaussian": "model.initial",
     "Independent": "model.initial",
     "Mixture": "model.initial",
@@ -56,12 +60,16 @@ _HOMES = {
     "Mesh": "model.problem",
     "Particles": "model.problem",
     "Problem": "model.problem",
-    "Process": "model.process",
-    "TD": "model.rules",
-    "ResidualGradient": "model.rules",
+    "Process": "model.processes.process",
+    "Dynamics": "model.dynamics",
+    "QLearning": "model.rules.q_learning",
+    "PolicyGradient": "model.rules.policy_gradient",
+    "CustomRule": "model.rules.custom",
+    "TD": "model.rules.td",
+    "ResidualGradient": "model.rules.residual",
     "load": "results.folder",
     "Result": "results.result",
-    "solve": "solvers.job",
+    "solve": "runs.job",
     "LazyLimit": "analysis.lazy",
     "kernel_along": "analysis.lazy",
     "kernel_drift": "analysis.lazy",
@@ -74,8 +82,8 @@ _HOMES = {
     "cross_check": "analysis.cross_check",
     "Validation": "analysis.validation",
     "validate": "analysis.validation",
-    "Training": "model.snapshots.training",
-    "Recorder": "model.snapshots.recorder",
+    "Training": "readers.snapshots.training",
+    "Recorder": "readers.snapshots.recorder",
 }
 _MODULES = {"builtins": "model.builtins", "plots": "plots", "problems": "problems"}
 __all__ = ["InputError", "Stopped", *_HOMES, *_MODULES]

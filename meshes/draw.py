@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 from matplotlib.collections import PolyCollection
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
-from meanfield.solvers.fem.mesh_file import read_mesh
+from meanfield.readers.gmsh import read_mesh
 
 AROUND = {3: [0, 1, 2], 4: [0, 1, 3, 2]}
 LOOK = {"facecolor": "#d6e6f4", "edgecolor": "#1f4e79", "linewidth": 0.5}

@@ -8,11 +8,11 @@ from scipy.integrate import solve_ivp
 from scipy.stats import multivariate_normal
 
 import meanfield as mf
-from meanfield.results.grid import Grid
-from meanfield.solvers.fem.coupling import Coupling
+from meanfield.compute.ranks import Ranks
+from meanfield.mesh.grid import Grid
+from meanfield.solvers.fem.operator.coupling import Coupling
 from meanfield.solvers.fem.space import Space
 from meanfield.solvers.fem.stepper import Controls, DensityStepper
-from meanfield.solvers.team import Team
 
 SIZES = {"interval": 1, "triangle": 2, "quadrilateral": 2, "tetrahedron": 3, "hexahedron": 3}
 GMSH = {
@@ -55,8 +55,8 @@ def write_gmsh(grid, path):
     return path
 
 
-def stepper_on(problem, grid, team=None, accuracy=1e-9, top=1.0):
-    space = Space(grid, team or Team(), top)
+def stepper_on(problem, grid, ranks=None, accuracy=1e-9, top=1.0):
+    space = Space(grid, ranks or Ranks(), top)
     coupling = Coupling(problem, space, np.arange(problem.process.size), None)
     return DensityStepper(problem, space, coupling, Controls(accuracy, -1.0, lambda time: 0.0))
 
@@ -85,12 +85,12 @@ def linear_solution(end=1.5):
     return value(angle), multivariate_normal([0, 0], turn @ np.diag(STD**2) @ turn)
 
 
-def linear_order(cell, degree, counts, team=None):
+def linear_order(cell, degree, counts, ranks=None):
     """The fitted order in L² of the unlimited density, on a product mesh ("interval") or a mesh of Θ."""
     errors = []
     for count in counts:
         a_edges = np.linspace(-8, 8, count + 1) if cell == "interval" else None
-        stepper = stepper_on(linear_problem(), shuffled_grid(cell, count, 8.0, degree, a_edges), team)
+        stepper = stepper_on(linear_problem(), shuffled_grid(cell, count, 8.0, degree, a_edges), ranks)
         stepper.start()
         while stepper.time < 1.5:
             stepper.advance(1.5)
@@ -99,8 +99,8 @@ def linear_order(cell, degree, counts, team=None):
 
 
 def _l2_error(stepper, exact):
-    from meanfield.results.basis import basis, quadrature
-    from meanfield.results.grid import measures, positions
+    from meanfield.mesh.basis import basis, quadrature
+    from meanfield.mesh.grid import measures, positions
 
     space, grid = stepper.space, stepper.space.grid
     points, weights = quadrature(grid.cell, 2 * grid.degree + 4)
@@ -108,9 +108,11 @@ def _l2_error(stepper, exact):
     x, measure = positions(grid.cell, vertices, points), measures(grid.cell, vertices, points, weights)
     u = space.by_interval(stepper.u).reshape(space.owned, space.basis.size, -1, grid.a_nodes)[:, :, : grid.a_cells]
     if not grid.is_product:
-        return np.sqrt(space.team.sum(((u[:, :, 0, 0] @ space.basis.values(points).T - exact(x)) ** 2 * measure).sum()))
+        return np.sqrt(
+            space.ranks.sum(((u[:, :, 0, 0] @ space.basis.values(points).T - exact(x)) ** 2 * measure).sum())
+        )
     values = basis("interval", grid.degree).values(points)
     widths = np.diff(grid.a_edges)[:, None]
     theta = np.stack(np.broadcast_arrays(grid.a_edges[:-1, None] + widths * points[:, 0], x[..., None]), axis=-1)
     error = np.einsum("cikn,qi,rn->cqkr", u, values, values) - exact(theta)
-    return np.sqrt(space.team.sum(np.einsum("cqkr,cq,kr->", error**2, measure, widths * weights)))
+    return np.sqrt(space.ranks.sum(np.einsum("cqkr,cq,kr->", error**2, measure, widths * weights)))

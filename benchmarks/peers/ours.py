@@ -7,14 +7,14 @@ import numpy as np
 from job import best_seconds, race_stages, read_job, write_answer
 
 import meanfield as mf
+from meanfield.compute.ranks import Ranks
 from meanfield.model.builtins import ring
-from meanfield.model.skeleton import skeleton
-from meanfield.solvers.fem.coupling import Coupling
-from meanfield.solvers.fem.given import uniform_grid
+from meanfield.neurons.skeleton import skeleton
+from meanfield.solvers.clouds.flow import Flow
+from meanfield.solvers.fem.adapt.prescribed import uniform_grid
+from meanfield.solvers.fem.operator.coupling import Coupling
 from meanfield.solvers.fem.space import Space
 from meanfield.solvers.fem.stepper import Controls, DensityStepper
-from meanfield.solvers.flow import Flow
-from meanfield.solvers.team import Team
 
 VERSION = f"meanfield {mf.__version__}"
 SKELETON_ACCURACY = 1e-6
@@ -25,7 +25,7 @@ def started_stepper(problem, job, accuracy):
     grid = uniform_grid(job.box, job.cells, job.degree)
     if job.triangles:
         grid = replace(grid, cell="triangle", cells=grid.cells[:, [0, 1, 3, 0, 2, 3]].reshape(-1, 3))
-    problem, space = problem.replace(mesh=mf.Mesh(box=job.box)), Space(grid, Team())
+    problem, space = problem.replace(mesh=mf.Mesh(box=job.box)), Space(grid, Ranks())
     coupling = Coupling(
         problem, space, *skeleton(problem.features, job.box, problem.initial.draw(1024, 0), SKELETON_ACCURACY)
     )

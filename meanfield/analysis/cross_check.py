@@ -11,11 +11,11 @@ from meanfield.arrays import Array
 from meanfield.errors import InputError
 from meanfield.model.problem import Problem
 from meanfield.results.result import CrossCheck, Result
-from meanfield.solvers.cloud import CloudStepper, FlowStepper
-from meanfield.solvers.particles import random_cloud
-from meanfield.solvers.quadrature import quadrature_cloud
-from meanfield.solvers.track import track
-from meanfield.solvers.watcher import Context, Record
+from meanfield.solvers.clouds.particles import random_cloud
+from meanfield.solvers.clouds.quadrature import quadrature_cloud
+from meanfield.solvers.clouds.steppers import CloudStepper, FlowStepper
+from meanfield.solvers.clouds.track import track
+from meanfield.stepping.context import Context, Record
 
 WIDTHS = (64, 256, 1024, 4096)
 SEEDS = 16
@@ -48,7 +48,7 @@ def cross_check(
         )
     later = later[np.unique(np.linspace(len(later) - 1, 0, _MOST_TIMES).astype(int))]
     problem = result.problem.replace(times=result.time[later])
-    distance = context.team.first(lambda: {t: SlicedWasserstein(result.sample(t, _SAMPLES)) for t in problem.times})
+    distance = context.ranks.first(lambda: {t: SlicedWasserstein(result.sample(t, _SAMPLES)) for t in problem.times})
     trained = networks.replace(times=problem.times) if networks else problem
     gaps = np.array(
         [[_gaps(trained, n, k, result.value[later], distance, context) for k in range(seeds)] for n in widths]
@@ -77,9 +77,13 @@ def with_cross_check(result: Result, context: Context) -> Result:
     if problem is None or result.status != "ok" or result.cross_check or not (result.time > 0).any():
         return result
     if film and film.particles is None:
-        cloud = random_cloud(problem, _FILM_WIDTH, problem.particles.seed, False, context.team)
+        cloud = random_cloud(problem, _FILM_WIDTH, problem.particles.seed, False, context.ranks)
         shown = track(
-            "neurons for the film", problem, lambda: FlowStepper(problem, cloud, 1e-4, context.team), context, film.time
+            "neurons for the film",
+            problem,
+            lambda: FlowStepper(problem, cloud, 1e-4, context.ranks),
+            context,
+            film.time,
         ).film
         film = replace(film, particles=shown.particles) if len(shown.time) == len(film.time) else film
     return replace(result, film=film, cross_check=cross_check(result, context=context))
@@ -89,16 +93,16 @@ def _gaps(
     problem: Problem, width: int, seed: int, value: Array, distance: dict[float, SlicedWasserstein], context: Context
 ) -> Array:
     """(2, times): one network's gap in V and in the measure; infinite once it has diverged."""
-    team = context.team
+    ranks = context.ranks
 
     def start() -> FlowStepper:
-        cloud = random_cloud(problem, width, (problem.particles.seed, width, seed), False, team)
-        stepper = FlowStepper(problem, cloud, problem.tolerance / 30, team)
+        cloud = random_cloud(problem, width, (problem.particles.seed, width, seed), False, ranks)
+        stepper = FlowStepper(problem, cloud, problem.tolerance / 30, ranks)
         stepper.accuracy *= min(1.0, problem.scale(value[0]) / stepper.scale)  # its own V_0 is noise of size α/√N
         return stepper
 
     def measure(stepper: CloudStepper) -> Record:
-        return {"distance": np.array(distance[stepper.time](np.concatenate(team.gather(stepper.theta.T))))}
+        return {"distance": np.array(distance[stepper.time](np.concatenate(ranks.gather(stepper.theta.T))))}
 
     run = track(f"cross-check, width {width:,}, seed {seed + 1}", problem, start, context, measure=measure)
     gaps = np.full((2, len(value)), np.inf)
@@ -109,13 +113,13 @@ def _gaps(
 
 def _measure_floor(problem: Problem, distance: dict[float, SlicedWasserstein], context: Context) -> Array:
     """The PDE's own error in the measure, as its distance from characteristics: filaments are thinner than cells."""
-    team = context.team
+    ranks = context.ranks
 
     def start() -> FlowStepper:
-        return FlowStepper(problem, quadrature_cloud(problem.initial, 8192, 200, team), problem.tolerance / 30, team)
+        return FlowStepper(problem, quadrature_cloud(problem.initial, 8192, 200, ranks), problem.tolerance / 30, ranks)
 
     def measure(stepper: CloudStepper) -> Record:
-        theta, weights = (np.concatenate(team.gather(x)) for x in (stepper.theta.T, stepper.flow.weights))
+        theta, weights = (np.concatenate(ranks.gather(x)) for x in (stepper.theta.T, stepper.flow.weights))
         return {"distance": np.array(distance[stepper.time](theta, weights))}
 
     found = track("cross-check, the measure by quadrature", problem, start, context, measure=measure).record.get(

@@ -8,15 +8,17 @@ from numpy.typing import ArrayLike
 from scipy.linalg import eigvals, eigvalsh, lstsq
 
 from meanfield.arrays import Array, finite_array
+from meanfield.compute.ranks import Ranks
 from meanfield.errors import InputError
 from meanfield.model.problem import Problem
-from meanfield.model.process import Process
-from meanfield.model.rules import TD, Rule
+from meanfield.model.processes.process import Process
+from meanfield.model.rules.drive import Rule
+from meanfield.model.rules.td import TD
 from meanfield.results.result import Result
-from meanfield.solvers import initial_kernel, kernel
-from meanfield.solvers.flow import Flow
-from meanfield.solvers.frozen import FrozenFlow, spectrum
-from meanfield.solvers.team import Team
+from meanfield.solvers.clouds.flow import Flow
+from meanfield.solvers.lazy import initial_kernel
+from meanfield.solvers.lazy import method as kernel
+from meanfield.solvers.lazy.frozen import FrozenFlow, spectrum
 
 
 def tangent_kernel(problem: Problem, neurons: ArrayLike | None = None, weights: ArrayLike | None = None) -> Array:
@@ -114,7 +116,7 @@ class LazyLimit:
         basis, drive = self._flow.factor / np.linalg.norm(self._flow.factor, axis=0), self.rule.drive(self.process)
         try:
             return self.initial + basis @ np.linalg.solve(
-                basis.T @ drive.coupling(basis), basis.T @ drive(self.initial)
+                basis.T @ drive.coupling(self.initial)(basis), basis.T @ drive(self.initial)
             )
         except np.linalg.LinAlgError:
             raise InputError("Under this μ there is no single fixed point. Use the invariant μ.") from None
@@ -155,7 +157,7 @@ class LazyLimit:
 
 def _kernel_and_value(problem: Problem, neurons: ArrayLike | None, weights: ArrayLike | None) -> tuple[Array, Array]:
     if neurons is None:
-        kernel.check(problem, Team())
+        kernel.check(problem, Ranks())
         return initial_kernel.closed_form(problem) if initial_kernel.has_closed_form(problem) else _integrated(problem)
     theta = finite_array(neurons, "neurons")
     if theta.ndim != 2 or theta.shape[1] != problem.dimension or not len(theta):
@@ -171,7 +173,7 @@ def _kernel_and_value(problem: Problem, neurons: ArrayLike | None, weights: Arra
 def _integrated(problem: Problem) -> tuple[Array, Array]:
     points = initial_kernel.FIRST_POINTS
     while True:
-        kernels, values = initial_kernel.quadrature(problem, points, Team())
+        kernels, values = initial_kernel.quadrature(problem, points, Ranks())
         mean, start = kernels.mean(axis=0), values.mean(axis=0)
         # The range of the scrambles is about six standard errors of their mean.
         allowed = problem.tolerance * np.array([np.abs(mean).max(), problem.scale(start)])

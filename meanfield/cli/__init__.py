@@ -7,8 +7,8 @@ import time
 import traceback
 from typing import Any
 
+from meanfield.compute.launch import launched_rank, launched_ranks
 from meanfield.errors import InputError, Stopped
-from meanfield.launch import launched_rank, launched_ranks
 
 BAD_INPUT, STOPPED, INTERNAL_ERROR = 2, 4, 70
 

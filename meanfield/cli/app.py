@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from meanfield.cli.validate import validate
+from meanfield.compute.interrupt import Interrupt
 from meanfield.errors import InputError
-from meanfield.interrupt import Interrupt
 from meanfield.version import __version__
 
 app = typer.Typer(
@@ -150,10 +150,10 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run fol
 def _free_folder(name: str) -> Path:
     from itertools import count
 
-    from meanfield.solvers.team import Team
+    from meanfield.compute.ranks import Ranks
 
     folders = (Path("runs", name if k == 1 else f"{name}-{k}") for k in count(1))
-    return Team.world().first(lambda: next(folder for folder in folders if not folder.exists()))
+    return Ranks.world().first(lambda: next(folder for folder in folders if not folder.exists()))
 
 
 def _job(
@@ -171,7 +171,7 @@ def _job(
     with Interrupt(wall_time).listening() as interrupt:
         from meanfield.cli.jobs import execute
         from meanfield.model.problem import Problem
-        from meanfield.solvers.job import Output
+        from meanfield.runs.job import Output
 
         output = Output(out, interrupt, overwrite, resume, checkpoint_every)
         code = execute(lambda: Problem.from_file(problem, settings or ()), method and str(method), output, with_report)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from meanfield.model import chain
 from meanfield.model.messages import listing
 from meanfield.model.problem import Problem
-from meanfield.model.process import Process
-from meanfield.solvers.dispatch import forecast
+from meanfield.model.processes import chain
+from meanfield.model.processes.process import Process
+from meanfield.runs.methods import forecast
 
 _ALL_STATES, _FIRST_STATES, _FIRST_CLASSES = 50, 10, 5
 

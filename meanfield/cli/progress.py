@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from meanfield.solvers.watcher import Display
+from meanfield.stepping.context import Display
 
 if TYPE_CHECKING:
     from rich.progress import Progress

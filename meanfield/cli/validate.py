@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from meanfield.compute.launch import launched_ranks
 from meanfield.errors import InputError
-from meanfield.launch import launched_ranks
 
 _EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 
@@ -37,10 +37,10 @@ def validate(
     from meanfield.analysis import validation
     from meanfield.analysis.validation.limit import compare, limit_problem
     from meanfield.model.problem import Problem
-    from meanfield.model.snapshots.training import Training
     from meanfield.plots.validation import write_report
-    from meanfield.results.claim import claim
+    from meanfield.readers.snapshots.training import Training
     from meanfield.results.folder import save
+    from meanfield.runs.claim import claim
 
     if launched_ranks() > 1:
         raise InputError("validate uses one process. Run it without mpiexec.")

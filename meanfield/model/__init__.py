@@ -1,1 +1,1 @@
-"""What is solved: the process, the network, the initial law, the learning rule, and their readers."""
+"""What is solved: the process, the network, the initial law, the rule and the dynamics."""

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from meanfield.arrays import Array, finite_array
 from meanfield.errors import InputError
-from meanfield.model.decisions import Decisions, Policy
-from meanfield.model.grids import grid_inputs
-from meanfield.model.process import Process
-from meanfield.model.transitions import MAX_STATES, TERMINATED, Transitions
+from meanfield.model.processes.decisions import Decisions, Policy
+from meanfield.model.processes.grids import grid_inputs
+from meanfield.model.processes.process import Process
+from meanfield.model.processes.transitions import MAX_STATES, TERMINATED, Transitions
 
 _STEPS = {"north": (-1, 0), "south": (1, 0), "east": (0, 1), "west": (0, -1)}
 _LINES = ((0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6))

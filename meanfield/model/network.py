@@ -6,8 +6,11 @@ import numpy as np
 
 from meanfield.arrays import Array
 from meanfield.errors import InputError
-from meanfield.model.activations import NAMES, Activation
-from meanfield.model.features import Features
+from meanfield.neurons.activations import NAMES, Activation
+from meanfield.neurons.features import Features
+
+MAX_LAYERS = 6
+PARAMETRISATIONS = ("mup", "mean-field")
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,9 @@ class Network:
     bias: bool | None = None
     alpha: float = 1.0
     width: float | None = None
+    output_bias: bool = False
+    layers: int = 1
+    parametrisation: str = "mup"
 
     def __post_init__(self) -> None:
         if not isinstance(self.activation, Activation) and self.activation not in NAMES:
@@ -37,6 +43,14 @@ class Network:
                 'network.width is the radius of the "gaussian" activation. Remove it; '
                 "the number of neurons is particles.width."
             )
+        if self.layers not in range(1, MAX_LAYERS + 1):
+            raise InputError(f"network.layers is {self.layers!r}. Give a whole number from 1 to {MAX_LAYERS}.")
+        if self.parametrisation not in PARAMETRISATIONS:
+            raise InputError(
+                f"network.parametrisation is {self.parametrisation!r}. Choose from {', '.join(PARAMETRISATIONS)}."
+            )
+        if radial and self.layers > 1:
+            raise InputError('The "gaussian" activation has one layer only. Choose another, or set network.layers = 1.')
         if self.bias is None:
             object.__setattr__(self, "bias", not radial)
 

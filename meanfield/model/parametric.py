@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from meanfield.arrays import Array, finite_array
 from meanfield.errors import InputError
-from meanfield.model.process import Process
+from meanfield.model.processes.process import Process
 
 
 class ParametricModel:

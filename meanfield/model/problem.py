@@ -1,7 +1,7 @@
 """A problem: everything that a solver needs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,20 @@ import numpy as np
 
 from meanfield.arrays import Array, finite_array
 from meanfield.errors import InputError
-from meanfield.model.features import Features
+from meanfield.model.dynamics import Dynamics
+from meanfield.model.equation import Equation
 from meanfield.model.initial import InitialLaw
 from meanfield.model.network import Network
-from meanfield.model.process import Process
-from meanfield.model.rules import TD, Drive, Rule
+from meanfield.model.processes.process import Process
+from meanfield.model.processes.sampling import Sampler, Sampling
+from meanfield.model.rules.drive import Drive, Rule
+from meanfield.model.rules.td import TD
+from meanfield.neurons.features import Features
 
 MAX_TIMES = 10_000
 MAX_DEGREE = 6
+MAX_RENEWALS = 1e6  # each ends a step
+_ROUND_OFF = 1e-13  # of one neuron's output, left in a sum over neurons that should cancel
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,7 @@ class Particles:
     doubled: bool = False
     step: float | None = None
     batch: int | None = None
+    sampling: str = Sampling.INDEPENDENT.value
 
     def __post_init__(self) -> None:
         if self.width < 1 or (self.doubled and self.width % 2):
@@ -63,6 +70,10 @@ class Particles:
             raise InputError(f"particles.step is {self.step}. Give a positive time, or leave it out for the flow.")
         if self.batch is not None and (self.batch < 1 or self.step is None):
             raise InputError(f"particles.batch is {self.batch}. Give a positive number, together with particles.step.")
+        if self.sampling not in list(Sampling):
+            raise InputError(f"particles.sampling is {self.sampling!r}. Choose from {', '.join(Sampling)}.")
+        if self.sampling == Sampling.TRAJECTORY and self.batch is None:
+            raise InputError('particles.sampling is "trajectory", but nothing is sampled. Give particles.batch.')
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +93,9 @@ class Problem:
     mesh: Mesh = field(default_factory=Mesh)
     particles: Particles = field(default_factory=Particles)
     budget: float = 600.0
+    dynamics: Dynamics = field(default_factory=Dynamics)
+    initial_output_bias: float = 0.0
+    density_tolerance: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "times", checked_times(self.times))
@@ -89,6 +103,11 @@ class Problem:
             raise InputError(f"solve.tolerance is {self.tolerance}. Give a number from 1e-12 to below 1, such as 1e-3.")
         if not self.budget > 0:
             raise InputError(f"solve.budget is {self.budget}. Give a positive number of seconds.")
+        if self.density_tolerance is not None and not 0 < self.density_tolerance < 2:
+            raise InputError(
+                f"solve.density_tolerance is {self.density_tolerance}. Give an L¹ error between 0 and 2, such as 0.05."
+            )
+        self._check_learning()
         names = self.parameter_names
         lengths = {"initial": self.initial.dimension}
         for key in ("box", "cells"):
@@ -98,7 +117,8 @@ class Problem:
             if length != len(names):
                 raise InputError(
                     f"{key} has {length} entries, but a neuron has {len(names)} parameters ({', '.join(names)}). "
-                    "Give one entry for each, in that order; each input column of the states has a weight."
+                    "Give one entry for each, in that order; each input of the states has a weight, "
+                    "and for control each input of the actions."
                 )
         if self.particles.doubled and not self.initial.can_double:
             raise InputError("particles.doubled is true, but the initial law is not symmetric in a. Set it to false.")
@@ -106,7 +126,7 @@ class Problem:
     @classmethod
     def from_file(cls, path: Path | str, overrides: Sequence[str] = ()) -> "Problem":
         """Read a problem file. Each override is `section.key=value`, with a TOML value."""
-        from meanfield.model.problem_file import read_problem
+        from meanfield.readers.problem_file import read_problem
 
         return read_problem(Path(path), overrides)
 
@@ -116,7 +136,7 @@ class Problem:
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
-        return self.network.parameter_names(self.process.inputs.shape[1])
+        return self.network.parameter_names(self.drive.inputs.shape[1])
 
     @property
     def dimension(self) -> int:
@@ -125,18 +145,47 @@ class Problem:
 
     @cached_property
     def features(self) -> Features:
-        return self.network.features(self.process.inputs)
+        return self.network.features(self.drive.inputs)
 
     @cached_property
     def drive(self) -> Drive:
-        """The rule's map V ↦ c, before the division by α."""
+        """The rule's map from the output f to α c. With a target network, see `Equation.drive`."""
         return self.rule.drive(self.process)
 
-    def scale(self, initial_value: Array) -> float:
-        """max(‖V*‖∞, ‖V_0‖∞), the tolerance's unit. Where both vanish nothing moves, and the unit is 1."""
-        size = max(np.abs(self.process.true_value).max(), np.abs(initial_value).max())
-        round_off = 1e-13 * self.network.alpha * self.initial.std[0]
-        return float(size) if size > round_off or self.process.true_value.any() else 1.0
+    @cached_property
+    def equation(self) -> Equation:
+        motion = self.dynamics.motion(self.dimension, self.network.output_bias)
+        return Equation(
+            self.features, self.network.alpha, self.drive, motion, self.initial_output_bias, self.dynamics.target_period
+        )
+
+    def scale(self, initial_output: Array) -> float:
+        """The tolerance's unit; see `Equation.scale`."""
+        return self.equation.scale(initial_output, _ROUND_OFF * self.network.alpha * self.initial.std[0])
+
+    def _check_learning(self) -> None:
+        """Refuse settings that do not go together."""
+        at_rest, batch = np.zeros(len(self.drive.inputs)), self.particles.batch
+        if finite_array(self.initial_output_bias, "initial.output_bias") and not self.network.output_bias:
+            raise InputError("initial.output_bias is given, but the network has none. Set network.output_bias = true.")
+        if (period := self.dynamics.target_period) is not None:
+            self.drive.with_target(at_rest)
+            if (renewals := self.times[-1] / period) > MAX_RENEWALS:
+                raise InputError(
+                    f"learning.target_period is {period}, which makes {renewals:.1e} renewals; the limit is "
+                    f"{MAX_RENEWALS:.0e}. Lengthen it, or leave it out: so short a period is nearly no target."
+                )
+        if batch is not None:
+            self.drive.sampled(at_rest, Sampler(1), np.random.default_rng(0))
+        if self.particles.sampling == Sampling.TRAJECTORY and not self.process.is_on_policy:
+            raise InputError(
+                'particles.sampling is "trajectory", but a path does not visit the states as the given mu weighs '
+                'them. Remove mu, or use "independent".'
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, which holds closures."""
+        return {part.name: getattr(self, part.name) for part in fields(self)}
 
 
 def checked_times(given: Array) -> Array:

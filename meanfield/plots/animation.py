@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from PIL import Image
 
+from meanfield.compute.shards import write_durably
 from meanfield.errors import InputError
 from meanfield.plots import style
 from meanfield.plots.curves import values
@@ -20,7 +21,6 @@ from meanfield.plots.maps import Map
 from meanfield.plots.planes import padded, planes
 from meanfield.plots.states import state_axis
 from meanfield.results.result import Result
-from meanfield.results.shards import write_durably
 
 _LAST_FRAME_MS = 1500
 

@@ -9,7 +9,7 @@ from meanfield.arrays import Array
 from meanfield.model.problem import Problem
 from meanfield.plots.planes import Plane, centres
 from meanfield.results.result import Film
-from meanfield.solvers.flow import Flow
+from meanfield.solvers.clouds.flow import Flow
 
 _FEWEST_NEURONS = 2  # in a cell that gets an arrow
 

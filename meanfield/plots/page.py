@@ -12,7 +12,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from meanfield.results.shards import write_durably
+from meanfield.compute.shards import write_durably
 from meanfield.version import __version__
 
 

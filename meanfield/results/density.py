@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from meanfield.arrays import Array
+from meanfield.compute.shards import Shards, pieces
 from meanfield.errors import InputError
-from meanfield.results.basis import SIMPLICES, basis, lagrange, lagrange_table, quadrature
+from meanfield.mesh.basis import SIMPLICES, basis, lagrange, lagrange_table, quadrature
+from meanfield.mesh.grid import Grid, determinants, measures
 from meanfield.results.frames import Frames
-from meanfield.results.grid import Grid, determinants, measures
-from meanfield.results.shards import Shards, pieces
 
 
 class MeshFrames(Frames):

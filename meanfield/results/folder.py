@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from meanfield.arrays import Array
+from meanfield.compute.shards import write_durably
 from meanfield.errors import InputError
 from meanfield.results.frames import Frames
 from meanfield.results.result import CrossCheck, Film, Result
-from meanfield.results.shards import write_durably
 from meanfield.version import __version__
 
 FORMAT = 1
@@ -79,7 +79,7 @@ def save(result: Result, folder: Path, **extra: Any) -> None:
 
 def load(folder: Path | str) -> Result:
     """Open a run folder. Frames are read when they are asked for."""
-    from meanfield.model.problem_store import stored_problem
+    from meanfield.readers.problem_store import stored_problem
 
     folder = Path(folder).absolute()
     if read_summary(folder)["status"] == "stopped" and not (folder / "result.nc").exists():

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from meanfield.arrays import Array
+from meanfield.compute.shards import Shards
 from meanfield.errors import InputError
-from meanfield.results.shards import Shards
 
 
 class Frames:

@@ -6,10 +6,10 @@ from typing import IO
 import numpy as np
 
 from meanfield.arrays import Array
-from meanfield.results.basis import basis
+from meanfield.compute.shards import write_durably
+from meanfield.mesh.basis import basis
+from meanfield.mesh.grid import Grid, measures
 from meanfield.results.density import MeshFrames
-from meanfield.results.grid import Grid, measures
-from meanfield.results.shards import write_durably
 
 # VTK's number for the cell, and Basix's corners in VTK's order.
 _VTK = {

@@ -67,6 +67,9 @@ class Result:
     second_moment: Array  # (T, d): E[θ_j²]
     states: tuple[str, ...]
     parameters: tuple[str, ...]
+    actions: tuple[str, ...] = ()  # these three are for control only
+    output: Array | None = None  # (T, S, A): Q or the logits, with NaN where a state lacks the action
+    policy: Array | None = None  # (T, S, A)
     dofs: int = 0
     stages: int = 0
     seconds: float = 0.0

@@ -9,12 +9,13 @@ from scipy.optimize import brentq
 
 from meanfield.arrays import Array
 from meanfield.errors import InputError
+from meanfield.model.equation import DIVERGENCE
 from meanfield.model.parametric import ParametricModel
 from meanfield.model.problem import checked_times
-from meanfield.model.process import Process
-from meanfield.model.rules import TD, Rule
+from meanfield.model.processes.process import Process
+from meanfield.model.rules.drive import Rule
+from meanfield.model.rules.td import TD
 from meanfield.results.result import Status
-from meanfield.solvers.march import DIVERGENCE
 
 _MAX_IMPLICIT_WEIGHTS = 300  # LSODA's stiff steps build a p × p matrix by differences
 _COARSEST = 1e-6  # longer steps can jump over a blow-up, and two such runs could agree
@@ -95,7 +96,9 @@ class _Flow:
         jacobian = model.jacobian(model.start)
         # How far u moves before V changes by its own size, or w by 1.
         self.reach = self.scale / np.abs(jacobian).max(axis=0).clip(self.scale / alpha)
-        self.rate = abs(np.vdot(jacobian, self.drive.coupling(jacobian)))  # the trace of K M
+        self.rate = abs(
+            np.vdot(jacobian, self.drive.coupling(alpha * model.value(model.start))(jacobian))
+        )  # the trace of K M
 
     def value(self, u: Array) -> Array:
         return self.alpha * self.model.value(self.model.start + u / self.alpha)

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from meanfield.arrays import Array, finite_array
 from meanfield.errors import InputError
-from meanfield.model.process import Process
+from meanfield.model.processes.process import Process
 
 
 def tabular_td(process: Process, step: float, sweeps: int, start: ArrayLike = 0.0) -> Array:

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from meanfield.arrays import Array
+from meanfield.model.equation import DIVERGENCE
 from meanfield.model.problem import Problem
 from meanfield.results.result import Result, Status
-from meanfield.solvers.march import DIVERGENCE
 
 
 def conclude(
     problem: Problem,
     method: str,
-    value: Array,
+    output: Array,
     second_moment: Array,
     estimates: Array,
     advice: str = "",
@@ -22,12 +22,14 @@ def conclude(
     mass: Array | None = None,
     **fields: Any,
 ) -> Result:
-    """The result for the first len(`value`) saved times, with one error estimate for each.
+    """The result for the first len(`output`) saved times, with the network's output and an error estimate for each.
 
     It is `ok` only if it reached every time within the tolerance and has no `fault`. Otherwise the message
     gives the `fault` or the miss, then `advice`.
     """
-    process, count = problem.process, len(value)
+    process, count = problem.process, len(output)
+    drive, output = problem.drive, np.reshape(output, (count, problem.equation.size))
+    by_action = drive.by_action(output)
     times = problem.times[:count]
     estimates = np.nan_to_num(estimates[:count], nan=np.inf, posinf=np.inf)
     holds = np.logical_and.accumulate(estimates <= problem.tolerance)
@@ -53,13 +55,16 @@ def conclude(
         error_estimate=estimate,
         tolerance=problem.tolerance,
         time=times,
-        value=np.reshape(value, (count, process.size)),
-        true_value=process.true_value,
+        value=drive.value(output),
+        true_value=drive.true_value,
         mu=process.mu,
         mass=np.ones(count) if mass is None else mass,
         second_moment=np.reshape(second_moment, (count, problem.dimension)),
         states=tuple(process.names),
         parameters=problem.parameter_names,
+        actions=process.required_choices.action_names if by_action else (),
+        output=by_action.get("output"),
+        policy=by_action.get("policy"),
         valid_until=valid_until,
         diverged_at=diverged_at,
         message=message.strip(),

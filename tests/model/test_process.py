@@ -10,7 +10,8 @@ from scipy import sparse
 from support import CASES, case, expected
 
 import meanfield as mf
-from meanfield.model import builtins, chain
+from meanfield.model import builtins
+from meanfield.model.processes import chain
 
 
 def process_of(P, gamma=0.9, **options):

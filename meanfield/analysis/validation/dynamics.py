@@ -10,11 +10,12 @@ import numpy as np
 from meanfield.analysis.validation.legs import Leg, mean_length
 from meanfield.arrays import Array
 from meanfield.model.problem import Problem
-from meanfield.model.process import Process
-from meanfield.model.rules import Drive, Rule
-from meanfield.solvers.cloud import Cloud, CloudStepper, FlowStepper, GradientStepper
-from meanfield.solvers.flow import Flow
-from meanfield.solvers.march import Breakdown
+from meanfield.model.processes.process import Process
+from meanfield.model.processes.sampling import Sampler
+from meanfield.model.rules.drive import Drive, Rule
+from meanfield.solvers.clouds.flow import Flow
+from meanfield.solvers.clouds.steppers import Cloud, CloudStepper, FlowStepper, GradientStepper
+from meanfield.stepping.ending import Breakdown, Ending
 
 _FLOW_ACCURACY = 1e-6
 _REACH = 0.25  # a merged step, times the fastest rate
@@ -34,24 +35,23 @@ class _Elsewhere:
     def drive(self, process: Process) -> Drive:
         return self.rule.drive(self.process)
 
-    def sampled_drive(self, process: Process, value: Array, batch: int, rng: np.random.Generator) -> Array:
-        return self.rule.sampled_drive(self.process, value, batch, rng)
 
-
-@dataclass(frozen=True, eq=False)
-class _Pooled:
+class _Pooled(Drive):
     """A rule whose samples have the mean and covariance of `worth` transitions, from however many are drawn."""
 
-    rule: Rule
-    mean: Drive
-    worth: float
+    def __init__(self, mean: Drive, worth: float) -> None:
+        super().__init__(mean.process)
+        self.mean, self.worth = mean, worth
 
     def drive(self, process: Process) -> Drive:
-        return self.mean
+        return self
 
-    def sampled_drive(self, process: Process, value: Array, batch: int, rng: np.random.Generator) -> Array:
-        mean = self.mean(value)
-        return mean + math.sqrt(batch / self.worth) * (self.rule.sampled_drive(process, value, batch, rng) - mean)
+    def __call__(self, output: Array) -> Array:
+        return self.mean(output)
+
+    def sampled(self, output: Array, sampler: Sampler, rng: np.random.Generator) -> Array:
+        mean = self.mean(output)
+        return mean + math.sqrt(sampler.batch / self.worth) * (self.mean.sampled(output, sampler, rng) - mean)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +112,7 @@ class Dynamics:
         step, batch = leg.run.step, leg.run.batch
         assert step and batch
         worth = batch * (pace or step) / step
-        pooled = self.problem.replace(rule=_Pooled(self.problem.rule, self.problem.drive, worth))
+        pooled = self.problem.replace(rule=_Pooled(self.problem.drive, worth))
         return replace(self, problem=pooled)._steps(leg, pace or step, min(round(worth), _MOST_DRAWS), seed)
 
     def cost(self, leg: Leg) -> float:
@@ -148,7 +148,7 @@ class Dynamics:
             while stepper.time < until:
                 stepper.advance(until)
                 if stepper.stages > patience:
-                    raise Breakdown("stalled")
+                    raise Breakdown(Ending.OVER_BUDGET)
         except Breakdown:
             return np.full_like(leg.start, np.nan)
         return stepper.theta.T

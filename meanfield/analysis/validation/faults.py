@@ -9,7 +9,7 @@ from scipy.special import softmax
 from meanfield.analysis.validation.dynamics import Dynamics
 from meanfield.analysis.validation.legs import Leg
 from meanfield.arrays import Array
-from meanfield.model.rules import AttachedTarget, ResidualGradient
+from meanfield.model.rules.residual import AttachedTarget, ResidualGradient
 
 _MOST_FREE_STATES = 64
 _TOP_GAMMA = 1 - 1e-9

@@ -6,11 +6,11 @@ from meanfield.analysis.validation.dynamics import Dynamics
 from meanfield.analysis.validation.legs import Leg, mean_length
 from meanfield.arrays import Array
 from meanfield.errors import InputError
+from meanfield.model.equation import DIVERGENCE
 from meanfield.model.problem import Problem
-from meanfield.model.snapshots.run import Run
-from meanfield.solvers.cloud import Cloud
-from meanfield.solvers.flow import Flow
-from meanfield.solvers.march import DIVERGENCE
+from meanfield.readers.snapshots.run import Run
+from meanfield.solvers.clouds.flow import Flow
+from meanfield.solvers.clouds.steppers import Cloud
 
 _LARGEST_START = 1e30
 _FAR = 0.25  # from the flow, as a share of the motion

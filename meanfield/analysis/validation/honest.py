@@ -5,7 +5,7 @@ import numpy as np
 from meanfield.analysis.validation.dynamics import Dynamics
 from meanfield.analysis.validation.legs import Leg
 from meanfield.arrays import Array
-from meanfield.model.snapshots.run import Run
+from meanfield.readers.snapshots.run import Run
 
 _STREAM = 7919  # keeps these draws apart from those of a user who simulated with this package
 

@@ -18,9 +18,9 @@ from meanfield.analysis.validation.start import LEVEL, examine_start, visible_sp
 from meanfield.analysis.validation.trial import Trial
 from meanfield.errors import InputError
 from meanfield.model.problem import Problem
-from meanfield.model.snapshots.reader import Source, read_runs
-from meanfield.model.snapshots.run import Run
-from meanfield.model.snapshots.training import Training
+from meanfield.readers.snapshots.reader import Source, read_runs
+from meanfield.readers.snapshots.run import Run
+from meanfield.readers.snapshots.training import Training
 
 MAX_STEPS = 1e6  # in one replay of all runs, once short steps are merged
 MAX_PAIRS = 1e11  # those steps, times neurons, times states

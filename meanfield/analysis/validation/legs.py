@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from meanfield.arrays import Array
-from meanfield.model.snapshots.run import Run
+from meanfield.readers.snapshots.run import Run
 
 MAX_FRAMES = 33
 

@@ -19,10 +19,10 @@ from meanfield.analysis.validation.legs import spaced
 from meanfield.analysis.validation.outcome import Validation
 from meanfield.arrays import Array
 from meanfield.model.problem import Problem
-from meanfield.model.snapshots.run import Run
+from meanfield.readers.snapshots.run import Run
 from meanfield.results.result import Result
-from meanfield.solvers import characteristics
-from meanfield.solvers.watcher import Context
+from meanfield.solvers.clouds import characteristics
+from meanfield.stepping.context import Context
 
 HONEST_RUNS = 19  # one more falls outside their range one time in ten
 _SHOWN_FRAMES = 9

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from meanfield.model.problem import Problem
-from meanfield.model.snapshots.run import Run
+from meanfield.readers.snapshots.run import Run
 
 type Verdict = Literal["pass", "fail", "inconclusive"]
 

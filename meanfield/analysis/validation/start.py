@@ -11,7 +11,7 @@ from meanfield.analysis.validation.honest import honest_frames
 from meanfield.arrays import Array
 from meanfield.model.initial import InitialLaw
 from meanfield.model.problem import Problem
-from meanfield.model.snapshots.run import Run
+from meanfield.readers.snapshots.run import Run
 
 LEVEL = 0.005  # the share of honest starts that are refused
 _LATE_RUNS = 16

@@ -7,7 +7,7 @@ import numpy as np
 from meanfield.analysis.validation.dynamics import Dynamics
 from meanfield.analysis.validation.legs import Leg, mean_length
 from meanfield.arrays import Array
-from meanfield.model.snapshots.run import SINGLE
+from meanfield.readers.snapshots.run import SINGLE
 
 # The share of a leg's motion by which a replay may miss. An undeclared step has an error of its own.
 _WITH_STEP, _WITHOUT_STEP = 1e-3, 5e-3

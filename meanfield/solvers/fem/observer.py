@@ -7,7 +7,7 @@ import numpy as np
 from meanfield.arrays import Array
 from meanfield.solvers.fem.space import Space
 from meanfield.solvers.fem.stepper import DensityStepper
-from meanfield.solvers.watcher import Record
+from meanfield.stepping.context import Record
 
 _REPAIR_SWEEPS = 24
 
@@ -20,7 +20,7 @@ def diagnostics(space: Space, u: Array) -> Record:
         in_w = masses.sum(axis=(1, 3, 4)).ravel() @ space.points[piece].reshape(-1, space.points.shape[2]) ** 2
         in_a = [np.vdot(masses.sum(axis=(0, 2)), space.axis.a**2)] if product else []
         sums += [masses.sum(), -masses.clip(max=0).sum(), *in_a, *in_w]
-    sums = space.team.sum(sums)
+    sums = space.ranks.sum(sums)
     return {"mass": sums[0], "negative_mass": sums[1], "second_moment": sums[2:]}
 
 
@@ -46,16 +46,16 @@ def repaired_masses(space: Space, u: Array) -> Array:
     share, claim = np.zeros_like(mass), np.zeros_like(mass)
     for _ in range(_REPAIR_SWEEPS):
         lack = -mass[:owned].clip(max=0)
-        if space.team.sum(lack.sum()) < 1e-5:
+        if space.ranks.sum(lack.sum()) < 1e-5:
             break
         share[:owned] = mass[:owned].clip(0) + 1e-30  # a lack with no mass beside it spreads evenly
         claim[:owned] = lack / np.maximum(around(share), 1e-30)
         mass[:owned] += lack - share[:owned] * around(claim)
     positive = mass[:owned].clip(0)
-    return positive / max(space.team.sum(positive.sum()), 1e-300)
+    return positive / max(space.ranks.sum(positive.sum()), 1e-300)
 
 
 def write_frame(stepper: DensityStepper, masses: Array, folder: Path) -> None:
     """Each rank writes its own cells. Collective."""
     space, state = stepper.space, stepper.snapshot()
-    space.team.write(folder, state.keys, state.rows | {"mass": masses})
+    space.ranks.write(folder, state.keys, state.rows | {"mass": masses})

@@ -7,11 +7,11 @@ import ufl
 from mpi4py import MPI
 
 from meanfield.arrays import Array
-from meanfield.results.basis import lagrange
-from meanfield.results.grid import Grid, positions
-from meanfield.results.shards import pieces
-from meanfield.solvers.fem.tables import facets
-from meanfield.solvers.team import Team
+from meanfield.compute.ranks import Ranks
+from meanfield.compute.shards import pieces
+from meanfield.mesh.basis import lagrange
+from meanfield.mesh.grid import Grid, positions
+from meanfield.solvers.fem.operator.tables import facets
 
 
 def create_mesh(grid: Grid, comm: MPI.Comm) -> dolfinx.mesh.Mesh:
@@ -29,9 +29,9 @@ def create_mesh(grid: Grid, comm: MPI.Comm) -> dolfinx.mesh.Mesh:
 class Partition:
     """Local cells are the `owned` ones, then the ghosts. A rank may own none."""
 
-    def __init__(self, grid: Grid, team: Team) -> None:
-        self.grid, self.team = grid, team
-        self.mesh = create_mesh(grid, team.comm or MPI.COMM_SELF)
+    def __init__(self, grid: Grid, ranks: Ranks) -> None:
+        self.grid, self.ranks = grid, ranks
+        self.mesh = create_mesh(grid, ranks.comm or MPI.COMM_SELF)
         topology = self.mesh.topology
         index_map = topology.index_map(topology.dim)
         self.owned: int = index_map.size_local
@@ -41,7 +41,7 @@ class Partition:
         self.neighbour, self.match = self._neighbours()
 
         owners, ghosts = np.array(index_map.owners), np.array(index_map.ghosts)
-        wanted = self.mesh.comm.alltoall([ghosts[owners == rank] for rank in range(team.size)])
+        wanted = self.mesh.comm.alltoall([ghosts[owners == rank] for rank in range(ranks.size)])
         self._sends = {rank: cells - index_map.local_range[0] for rank, cells in enumerate(wanted) if len(cells)}
         self._receives = {int(rank): self.owned + np.flatnonzero(owners == rank) for rank in np.unique(owners)}
         self._known_layouts: dict[int, list[dict[int, MPI.Datatype]]] = {}
@@ -50,7 +50,7 @@ class Partition:
         """Fill the ghosts' rows of an array with one row per local cell from their owners. Collective."""
         if self._sends or self._receives:
             # MPI reads and writes whole rows in place; DOLFINx's scatterer would index every number.
-            comm, (sends, receives) = self.team.comm, self._layouts(rows[0].nbytes)
+            comm, (sends, receives) = self.ranks.comm, self._layouts(rows[0].nbytes)
             requests = [comm.Irecv([rows, 1, layout], rank) for rank, layout in receives.items()]
             MPI.Request.Waitall(requests + [comm.Isend([rows, 1, layout], rank) for rank, layout in sends.items()])
         return rows

@@ -9,7 +9,8 @@ import numpy as np
 from numba import njit
 
 from meanfield.arrays import Array
-from meanfield.simd import load, magnitude, peek, store, zeros
+from meanfield.compute.compiling import compiled
+from meanfield.compute.packs import load, magnitude, peek, store, zeros
 from meanfield.solvers.fem.space import LANES, Space
 
 _RUNG_BITS = 3  # of a float's mantissa, which with its exponent make a quick logarithm
@@ -42,7 +43,7 @@ class Region:
 
     def survey(self, u: Array) -> float:
         """Note where the mass of `u` is, and return its L¹ norm."""
-        return float(self.space.team.sum(_weigh(u, self._sizes, self._weights, self.active, self._masses)))
+        return float(self.space.ranks.sum(_weigh(u, self._sizes, self._weights, self.active, self._masses)))
 
     def grow(self) -> float:
         """Extend the region one cell beyond the mass, and return the unknowns in it.
@@ -54,11 +55,11 @@ class Region:
         space.partition.exchange(occupied)
         intervals = _grow(self.active, occupied, space.partition.neighbour, space.lanes, space.grid.a_cells)
         space.partition.exchange(self.active)
-        return float(space.team.sum(intervals)) * space.basis.size * space.grid.a_nodes
+        return float(space.ranks.sum(intervals)) * space.basis.size * space.grid.a_nodes
 
     def fastest(self, speeds: Array) -> float:
         """The most cells that are crossed in unit time, anywhere in the region."""
-        return float(self.space.team.max(_fastest(speeds, self._reach, self.active, self.space.axis.a[0].size)))
+        return float(self.space.ranks.max(_fastest(speeds, self._reach, self.active, self.space.axis.a[0].size)))
 
     def heeded(self, speeds: Array, fastest: float, slowed: float) -> float:
         """The least fraction of `fastest` at which slowing takes at most the share `slowed` of ∫|v|² dν.
@@ -67,7 +68,7 @@ class Region:
         """
         if not (slowed and fastest):
             return 1.0
-        learning = self.space.team.sum(_learning_by_rate(speeds, self._reach, self._masses, fastest))
+        learning = self.space.ranks.sum(_learning_by_rate(speeds, self._reach, self._masses, fastest))
         lost = (1 - _RUNGS[:, None] / _RUNGS).clip(0) @ learning
         return float(_RUNGS[lost <= slowed * learning.sum()].min(initial=1.0))
 
@@ -80,7 +81,7 @@ def _rate(speeds: Array, reach: Array, cell: int, node: int) -> float:
     return speeds[cell, 0] * reach[0, node] + speeds[cell, 1] * reach[1, node]
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _weigh(u: Array, sizes: Array, weights: Array, active: Array, masses: Array) -> float:
     chunks, size, nodes, lanes = u.shape[1:]
     width = nodes * lanes
@@ -100,7 +101,7 @@ def _weigh(u: Array, sizes: Array, weights: Array, active: Array, masses: Array)
     return masses.sum()
 
 
-@njit(cache=True)
+@compiled()
 def _find_occupied(masses: Array, negligible: float, occupied: Array) -> None:
     cells, chunks, nodes, lanes = masses.shape
     for cell in range(cells):
@@ -115,7 +116,7 @@ def _find_occupied(masses: Array, negligible: float, occupied: Array) -> None:
         occupied[cell, 0], occupied[cell, 1] = low, high
 
 
-@njit(cache=True)
+@compiled()
 def _grow(active: Array, occupied: Array, neighbour: Array, lanes: int, intervals: int) -> int:
     count = 0
     for cell in range(len(neighbour)):
@@ -132,7 +133,7 @@ def _grow(active: Array, occupied: Array, neighbour: Array, lanes: int, interval
     return count
 
 
-@njit(cache=True)
+@compiled()
 def _fastest(speeds: Array, reach: Array, active: Array, width: int) -> float:
     fastest = 0.0
     for cell in range(len(active)):
@@ -141,7 +142,7 @@ def _fastest(speeds: Array, reach: Array, active: Array, width: int) -> float:
     return fastest
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _learning_by_rate(speeds: Array, reach: Array, masses: Array, fastest: float) -> Array:
     """∫|v|² |ρ| over the places whose crossing rate rounds up to each of the rungs times `fastest`."""
     learning, one = np.zeros(len(_RUNGS)), np.float64(1.0).view(np.int64)
@@ -155,7 +156,7 @@ def _learning_by_rate(speeds: Array, reach: Array, masses: Array, fastest: float
     return learning
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _slow_to(speeds: Array, reach: Array, rate: float, pace: Array) -> None:
     for cell in range(len(pace)):
         for node in range(pace.shape[1]):

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from meanfield.arrays import Array
+from meanfield.compute.packs import aligned_zeros
+from meanfield.compute.ranks import Ranks
+from meanfield.compute.shards import pieces
+from meanfield.mesh.basis import BOXES, basis, quadrature
+from meanfield.mesh.grid import Grid, measures, positions
 from meanfield.model.initial import InitialLaw, Marginal
-from meanfield.results.basis import BOXES, basis, quadrature
-from meanfield.results.grid import Grid, measures, positions
-from meanfield.results.shards import pieces
-from meanfield.simd import aligned_zeros
-from meanfield.solvers.fem.kernel import Axis
+from meanfield.solvers.fem.operator.stage import Axis
+from meanfield.solvers.fem.operator.tables import interval_operator
 from meanfield.solvers.fem.partition import Partition
-from meanfield.solvers.fem.tables import interval_operator
-from meanfield.solvers.team import Team
 
 LANES = 4
 
@@ -21,9 +21,9 @@ LANES = 4
 class Space:
     """Unknowns are (local cell, chunk, basis function in w, node in a, lane); see the kernel. `top` is the tables'."""
 
-    def __init__(self, grid: Grid, team: Team, top: float = 1.0) -> None:
-        self.grid, self.team, self.top = grid, team, top
-        self.partition = partition = Partition(grid, team)
+    def __init__(self, grid: Grid, ranks: Ranks, top: float = 1.0) -> None:
+        self.grid, self.ranks, self.top = grid, ranks, top
+        self.partition = partition = Partition(grid, ranks)
         self.owned = partition.owned
         self.basis = basis(grid.cell, grid.degree)
         self.lanes = LANES if grid.is_product else 1

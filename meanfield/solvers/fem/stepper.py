@@ -6,15 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from meanfield.arrays import Array
+from meanfield.compute.shards import Shards
 from meanfield.model.problem import Problem
-from meanfield.results.shards import Shards
-from meanfield.solvers.fem.coupling import Coupling
-from meanfield.solvers.fem.kernel import Cells, stage_kernel
+from meanfield.solvers.fem.operator.coupling import Coupling
+from meanfield.solvers.fem.operator.stage import Cells, stage_kernel
+from meanfield.solvers.fem.operator.tables import courant_number, stencil
 from meanfield.solvers.fem.region import Region
 from meanfield.solvers.fem.space import Space
-from meanfield.solvers.fem.tables import courant_number, stencil
-from meanfield.solvers.march import Breakdown, next_time, step_factor
-from meanfield.solvers.watcher import Record, Snapshot
+from meanfield.stepping.context import Record, Snapshot
+from meanfield.stepping.control import next_time
+from meanfield.stepping.ending import Breakdown, Ending
+from meanfield.stepping.journal import step_factor
 
 BLOW_UP = 8.0  # ringing keeps the L¹ norm under about 3; an instability passes 13 on its way up
 COUPLED_STEP = 1.6  # the largest dt × λ
@@ -62,7 +64,7 @@ class DensityStepper:
         space = self.space
         space.project(self.problem.initial, self.u)
         self.region.surround(self.u)
-        mass = space.team.sum(sum(space.point_masses(self.u, piece).sum() for piece in space.pieces()))
+        mass = space.ranks.sum(sum(space.point_masses(self.u, piece).sum() for piece in space.pieces()))
         self.u /= max(mass, 1e-300)
         self._resume()
 
@@ -127,7 +129,7 @@ class DensityStepper:
 
     def _survey(self) -> None:
         if not self.region.survey(self.u) < BLOW_UP:
-            raise Breakdown("blew up")
+            raise Breakdown(Ending.BLEW_UP)
         if self.updates > self.controls.most_updates:
-            raise Breakdown("over budget")
+            raise Breakdown(Ending.OVER_BUDGET)
         self.updated = self.region.grow()

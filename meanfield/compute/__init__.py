@@ -1,0 +1,1 @@
+"""The machine: vector packs, the compile cache, ranks, threads and memory."""

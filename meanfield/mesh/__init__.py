@@ -1,0 +1,1 @@
+"""Grids of Θ and polynomials on their cells, as plain arrays."""

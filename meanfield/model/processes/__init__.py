@@ -1,0 +1,1 @@
+"""Decision processes, and the chains that policies make of them."""

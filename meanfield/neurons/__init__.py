@@ -1,0 +1,1 @@
+"""σ, and the compiled loops over neurons."""

@@ -1,0 +1,117 @@
+"""σ(s; w) = f(z) on S states, and its sums over neurons. `theta` is (d, n), and `w` is its last D = d − 1 rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from meanfield.arrays import Array
+from meanfield.compute.packs import aligned_zeros
+from meanfield.neurons import loops
+from meanfield.neurons.activations import GAUSSIAN, LINEAR, LOGISTIC, NAMES, RELU, Activation
+from meanfield.neurons.strides import find_lattice, no_lattice
+
+_TILE = 1 << 16  # entries of a table that is filled and read piece by piece
+# Entries of a whole table that is quicker to read than a cheap f is to compute again, and than a costly one.
+CACHED, _HELD = 1 << 20, 1 << 25
+
+
+class Features:
+    def __init__(self, activation: str | Activation, inputs: Array, width: float | None) -> None:
+        self.inputs, self.width = _packed(inputs), width
+        self._activation = activation
+        self._own = activation if isinstance(activation, Activation) else None
+        self.kind = NAMES.index(activation) if isinstance(activation, str) else loops.TABULATED
+        self.form = self.kind, float(width or 0), _packed(np.pad(inputs, ((0, 0), (0, inputs.shape[1] % 2))))
+        lattice = (find_lattice if self.kind in LOGISTIC else no_lattice)(self.form[2])
+        self._lattice = tuple(lattice)  # numba reads a plain tuple's type sooner
+        self.cheap = self.kind in (RELU, LINEAR) or len(lattice.strides) > 0
+
+    def on(self, states: Array) -> "Features":
+        """σ on some of the states."""
+        return Features(self._activation, self.inputs[states], self.width)
+
+    def evaluate(self, w: Array) -> Array:
+        """f(z) and f′(z), stacked in an array of shape (2, S, n)."""
+        ones = np.ones(w.shape[1])
+        return Responses(self, ones, whole=False).table(np.vstack([ones, w])).reshape(2, len(self.inputs), len(ones))
+
+    def partials(self, w: Array, slope: Array) -> Iterator[Array]:
+        """∂σ/∂w_j (S, n) for each j, from the `slope` that `evaluate` gave."""
+        for s, x in zip(self.inputs.T, w, strict=True):
+            yield slope * (s[:, None] if self.width is None else (s[:, None] - x) / self.width**2)
+
+    def gradient_gram(self, w: Array, slope: Array) -> Array:
+        """Σ_j of each partial times its transpose, of shape (S, S)."""
+        if self.width is None:
+            return (slope @ slope.T) * (self.inputs @ self.inputs.T)
+        return np.sum([part @ part.T for part in self.partials(w, slope)], axis=0)
+
+    def fill(self, table: Array, theta: Array, start: int, stop: int, weights: Array, out: Array) -> None:
+        """See `loops.respond`."""
+        kind, width, inputs = self.form
+        if self._own:
+            loops.respond(LINEAR, width, inputs, table, theta, start, stop, self._lattice, weights, np.zeros_like(out))
+            z = table[0, : len(out) * _whole_packs(stop - start)]
+            table[1, : len(z)] = self._own.derivative(z)
+            z[:] = self._own.function(z)
+        loops.respond(kind, width, inputs, table, theta, start, stop, self._lattice, weights, out)
+
+
+class Responses:
+    """Sums over a cloud with these `weights`. If it is small enough, σ is remembered for the last `theta`."""
+
+    def __init__(self, features: Features, weights: Array, whole: bool = True) -> None:
+        self.features, self.weights, self._states = features, _packed(weights), len(features.inputs)
+        layers, count = 1 if features.kind in (*LOGISTIC, GAUSSIAN) else 2, _whole_packs(len(weights))
+        if not whole or layers * self._states * count > (CACHED if features.cheap else _HELD):
+            count = min(count, _whole_packs(_TILE // (layers * self._states)))
+        self._table = aligned_zeros(layers, self._states * count)
+        self._tiles = [(start, min(start + count, len(weights))) for start in range(0, len(weights), count)]
+        self._held: Array | None = None
+
+    def output(self, theta: Array) -> Array:
+        """Σ_i weights_i a_i σ(s; w_i), of shape (S,)."""
+        out, packed = np.zeros(self._states), _packed(theta)
+        for start, stop in self._tiles:
+            self.features.fill(self._table, packed, start, stop, self.weights, out)
+        self._held = theta if len(self._tiles) == 1 else None
+        return out
+
+    def velocity(self, theta: Array, c: Array, out: Array | None = None) -> Array:
+        """∇_θ (a Σ_s c_s σ(s; w)), of shape (d, n)."""
+        out = np.empty(theta.shape) if out is None else out
+        for tile in self._filled(theta):
+            loops.write_velocities(*self.features.form, *tile, _packed(c), out)
+        return out
+
+    def tangent(self, theta: Array, direction: Array) -> Array:
+        """The derivative of `output` as the neurons move along `direction` (d, n)."""
+        out, direction = np.zeros(self._states), _packed(direction)
+        for tile in self._filled(theta):
+            loops.add_tangents(*self.features.form, *tile, self.weights, direction, out)
+        return out
+
+    def table(self, theta: Array) -> Array:
+        """f above f′, of shape (2 S, n)."""
+        out = np.empty((2 * self._states, theta.shape[1]))
+        for table, _, start, stop in self._filled(theta):
+            loops.unpack(self.features.kind, table, start, stop, out)
+        return out
+
+    def _filled(self, theta: Array) -> Iterator[tuple[Array, Array, int, int]]:
+        packed = _packed(theta)
+        for start, stop in self._tiles:
+            if theta is not self._held:
+                self.features.fill(self._table, packed, start, stop, self.weights, np.zeros(self._states))
+            yield self._table, packed, start, stop
+        self._held = theta if len(self._tiles) == 1 else None
+
+
+def _whole_packs(count: int) -> int:
+    return max(1, -(-count // loops.PACK)) * loops.PACK
+
+
+def _packed(array: Array) -> Array:
+    """One array type for the compiled loops, so that each is compiled once."""
+    packed = np.ascontiguousarray(array, dtype=np.float64)
+    return packed if packed.flags.writeable else packed.copy()

@@ -1,0 +1,1 @@
+"""Users' files: problems, tables, arrays, meshes and snapshots."""

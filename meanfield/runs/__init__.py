@@ -1,0 +1,1 @@
+"""A job: the choice of method, its folder and its checkpoints."""

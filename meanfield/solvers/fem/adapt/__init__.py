@@ -1,0 +1,1 @@
+"""Choosing meshes until one meets the tolerance."""

@@ -1,0 +1,1 @@
+"""The equation's terms on the mesh."""

@@ -1,0 +1,1 @@
+"""The lazy limit, in which no neuron moves."""

@@ -1,0 +1,1 @@
+"""The one time loop, and the control of its steps."""

@@ -1,0 +1,122 @@
+"""How progress and checkpoints reach a solver."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from meanfield.arrays import Array
+from meanfield.compute.launch import launched_rank
+from meanfield.compute.ranks import Ranks
+from meanfield.compute.shards import Shards
+
+type Record = dict[str, Array]
+"""Small arrays that are the same on every rank."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A stepper between two steps: what all ranks share, and this rank's rows with their keys."""
+
+    shared: Record
+    keys: Array
+    rows: dict[str, Array]
+
+
+class Display:
+    """Receives progress. This one shows only messages, on rank 0."""
+
+    def say(self, text: str) -> None:
+        """Something that the user should know."""
+        if launched_rank() == 0:
+            print(text, file=sys.stderr, flush=True)
+
+    def expect(self, task: float, later: float) -> None:
+        """The next task should take `task` nominal seconds, and the rest of the method after it `later`."""
+
+    def progress(self, task: str, fraction: float) -> None:
+        """`fraction` of `task` is done."""
+
+
+class Journal:
+    """Receives checkpoints. This one keeps nothing.
+
+    A solve is a deterministic sequence of named tasks. To resume it, run it again: finished tasks are recalled,
+    and the one that was under way is restored.
+    """
+
+    def knows(self, task: str) -> bool:
+        """Whether `task` has finished or was under way."""
+        return False
+
+    def recall(self, task: str) -> Record | None:
+        return None
+
+    def remember(self, task: str, record: Record) -> None:
+        """`task` has finished with `record`."""
+
+    def restore(self, task: str) -> tuple[Record, Shards] | None:
+        return None
+
+    def offer(self, task: str, snapshot: Callable[[], Snapshot]) -> None:
+        """Called on every rank after every step. It may save the snapshot, and may raise Stopped."""
+
+
+class Stepper(Protocol):
+    """`state` is a dataclass of plain data, the same on every rank. With the `rows`, it is all that a resume needs."""
+
+    state: Any
+
+    @property
+    def time(self) -> float: ...
+
+    def advance(self, until: float) -> None:
+        """Try one step that does not pass `until`."""
+
+    def rows(self) -> tuple[Array, dict[str, Array]]:
+        """The keys of this rank's cells or neurons, and arrays with one row for each."""
+
+    def restore(self, state: Any, shards: Shards) -> None: ...
+
+
+class Checkpoints:
+    """Receives a solve's state. This one stores nothing.
+
+    A checkpoint is the state that is being kept when it is offered, and the stepper that offers it. State is plain:
+    dataclasses of numbers, strings, enums, paths, arrays, None, lists and other such dataclasses, fully annotated.
+    """
+
+    @contextmanager
+    def keeping[T](self, place: str, kind: type[T], fresh: Callable[[], T]) -> Iterator[T]:
+        """The state that the resumed checkpoint has at `place`, when it is first asked for, or else `fresh`."""
+        yield fresh()
+
+    def restore(self, place: str, stepper: Stepper) -> None:
+        """Restore `stepper`, if the resumed checkpoint has one at `place` that has not been asked for before."""
+
+    def offer(self, place: str, stepper: Stepper | None = None) -> None:
+        """Called on every rank wherever the kept state is whole. It may save, and may raise Stopped."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """Where a solver runs. It stores frames under `frames`, unless that is None."""
+
+    ranks: Ranks = field(default_factory=Ranks)
+    display: Display = field(default_factory=Display)
+    journal: Journal = field(default_factory=Journal)
+    frames: Path | None = None
+    earlier: Path | None = None  # the folder of a finished run of the same problem to an earlier time
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    place: str = ""  # within a checkpoint. Places are stored, so their names are part of the format.
+    threads: int = 1
+
+    def within(self, name: str) -> "Context":
+        """The same context, for a part of the solve that keeps its state under `name`."""
+        return replace(self, place=f"{self.place}/{name}")
+
+    def keeping[T](self, name: str, kind: type[T], fresh: Callable[[], T] | None = None) -> AbstractContextManager[T]:
+        """State that checkpoints hold while this block lasts. Change it in place."""
+        return self.checkpoints.keeping(self.within(name).place, kind, fresh or kind)

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
+from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,7 @@ BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = COLOURS = (
     "#E69F00",
     "#56B4E9",
 )
-INK, GREY = "#1c2330", "#7d8694"
+INK, GREY, PALE = "#1c2330", "#7d8694", "#c9ced6"
 MARKERS = ("o", "s", "^", "D", "v", "P")
 DASHES = ("-", "--", "-.", ":")
 
@@ -91,3 +93,13 @@ def tidy(ax: Axes) -> Axes:
 def say(ax: Axes, text: str) -> None:
     """Explain why the axes are empty."""
     ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center", color=GREY, wrap=True)
+
+
+def save(figure: Figure, stem: Path) -> None:
+    """Letter the panels, as a paper's caption needs, and write `stem`.png and `stem`.pdf."""
+    panels = [ax for ax in figure.axes if ax.axison and ax.get_label() != "<colorbar>"]
+    for letter, ax in zip(ascii_lowercase, panels if len(panels) > 1 else [], strict=False):
+        ax.annotate(letter, (0, 1), (-16, 8), "axes fraction", "offset points", fontsize="large", fontweight="bold")
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    for suffix in ("png", "pdf"):
+        figure.savefig(f"{stem}.{suffix}", dpi=200)

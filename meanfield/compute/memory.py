@@ -2,21 +2,23 @@
 
 import math
 import platform
-from pathlib import Path
 
-import psutil
-
+from meanfield.compute.limits import node_memory, process_memory
 from meanfield.compute.ranks import Ranks
 from meanfield.errors import InputError
 
-_USABLE = 0.85
+_USABLE = 0.85  # of the memory: the rest is for the system, and for arrays that no estimate counts
+_LEAST = 50e6  # a job that has started at all has room for a small problem
 _RANK_BYTES = 300e6  # the interpreter and its libraries
+_RANK_ADDRESSES = 1.5e9  # the address space that they and the threads' stacks reserve, mostly without using it
 
 
 def memory_limit(ranks: Ranks) -> float:
     """The bytes that the whole job may give to arrays. Collective."""
-    nodes = dict(ranks.gather((platform.node(), _node_memory())))
-    return _USABLE * sum(nodes.values()) - _RANK_BYTES * ranks.size
+    nodes = dict(ranks.gather((platform.node(), node_memory())))
+    addressable = _USABLE * min(ranks.gather(process_memory()))
+    by_process = max(addressable - _RANK_ADDRESSES, addressable / 4) * ranks.size
+    return min(max(_USABLE * sum(nodes.values()) - _RANK_BYTES * ranks.size, _LEAST), by_process)
 
 
 def require_memory(needed: float, what: str, remedy: str, ranks: Ranks) -> None:
@@ -31,16 +33,3 @@ def require_memory(needed: float, what: str, remedy: str, ranks: Ranks) -> None:
 
 def gigabytes(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size > 1e8 else f"{math.ceil(size / 1e6)} MB"
-
-
-def _node_memory() -> float:
-    """The node's memory, or the smaller share that a scheduler or container grants through a control group."""
-    limits = [psutil.virtual_memory().total]
-    membership = Path("/proc/self/cgroup")
-    for line in membership.read_text().splitlines() if membership.exists() else []:
-        group = Path(line.split(":", 2)[2].lstrip("/"))
-        for level in (group, *group.parents):
-            for file in (f"/sys/fs/cgroup/{level}/memory.max", f"/sys/fs/cgroup/memory/{level}/memory.limit_in_bytes"):
-                if Path(file).exists() and (text := Path(file).read_text().strip()).isdigit():
-                    limits.append(int(text))
-    return min(limits)

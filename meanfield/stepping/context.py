@@ -11,6 +11,7 @@ from meanfield.arrays import Array
 from meanfield.compute.launch import launched_rank
 from meanfield.compute.ranks import Ranks
 from meanfield.compute.shards import Shards
+from meanfield.errors import Stopped
 
 type Record = dict[str, Array]
 """Small arrays that are the same on every rank."""
@@ -120,3 +121,12 @@ class Context:
     def keeping[T](self, name: str, kind: type[T], fresh: Callable[[], T] | None = None) -> AbstractContextManager[T]:
         """State that checkpoints hold while this block lasts. Change it in place."""
         return self.checkpoints.keeping(self.within(name).place, kind, fresh or kind)
+
+    @contextmanager
+    def if_stopped(self, result_so_far: Callable[[], Any]) -> Iterator[None]:
+        """A stop within this block carries the Result that `result_so_far` gives, if any. Every rank calls it."""
+        try:
+            yield
+        except Stopped as stop:
+            stop.result = stop.result or result_so_far()
+            raise

@@ -49,6 +49,7 @@ class Grid:
     cells: Array  # (cells, corners), in Basix's order
     a_edges: Array | None
     degree: int
+    most_interpolant_degree: int | None = None
 
     @classmethod
     def rectilinear(cls, edges: list[Array], degree: int) -> "Grid":
@@ -63,7 +64,8 @@ class Grid:
     @classmethod
     def read(cls, path: Path) -> "Grid":
         with np.load(path) as file:
-            return cls(str(file["cell"]), file["nodes"], file["cells"], file.get("a_edges"), int(file["degree"]))
+            most = int(file["most_interpolant_degree"]) if "most_interpolant_degree" in file else None
+            return cls(str(file["cell"]), file["nodes"], file["cells"], file.get("a_edges"), int(file["degree"]), most)
 
     def write(self, path: Path) -> None:
         arrays = {name: getattr(self, name) for name in self.__dataclass_fields__ if getattr(self, name) is not None}
@@ -77,6 +79,11 @@ class Grid:
     @property
     def is_affine(self) -> bool:
         return self._affine_inverses is not None
+
+    @property
+    def interpolant_degree(self) -> int:
+        """Of σ: one above the density's, so that the velocity, a gradient, has the density's degree."""
+        return min(self.degree + 1, self.most_interpolant_degree or self.degree + 1)
 
     @property
     def a_cells(self) -> int:

@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     import xarray
 
     from meanfield.model.problem import Problem
+    from meanfield.passive.history import DriveHistory
     from meanfield.results.frames import Frames
+
+DENSITY_TOLERANCE = 0.05  # the L¹ error up to which a mesh resolves the density, unless the problem gives its own
+_SAME_TIME = 5e-6  # relative: half a unit in the sixth digit, which is how times are printed
 
 type Status = Literal["ok", "unresolved", "diverged", "stopped"]
 
@@ -78,6 +82,9 @@ class Result:
     message: str = ""  # why the status is not ok, and what to try
     series: dict[str, Array] = field(default_factory=dict)  # further diagnostics, each (T,)
     details: dict[str, Any] = field(default_factory=dict)  # the method's own facts, as in summary.json
+    density_error: Array | None = None  # (T,): the L¹ error of the mesh's density, and NaN where ν_t has none
+    density_tolerance: float | None = None
+    drive_history: "DriveHistory | None" = None
     film: Film | None = None
     cross_check: CrossCheck | None = None
     frames: "Frames | None" = None
@@ -89,27 +96,35 @@ class Result:
         """‖V_t − V*‖_μ at the saved times: how much is left to learn, not the numerical error."""
         return np.sqrt((self.value - self.true_value) ** 2 @ self.mu)
 
+    @property
+    def density_valid_until(self) -> float | None:
+        """The last saved time up to which `density_error` is within `density_tolerance`, or within 0.05 without one."""
+        if self.density_error is None:
+            return None
+        holds = np.logical_and.accumulate(self.density_error <= (self.density_tolerance or DENSITY_TOLERANCE))
+        return float(self.time[holds][-1]) if holds.any() else None
+
     def density(self, t: float, points: ArrayLike) -> Array:
         """ν_t at `points` (n, d), as (n,). It is never negative, has mass one, and is 0 outside the mesh."""
         where = np.atleast_2d(finite_array(points, "points"))
         if where.ndim != 2 or where.shape[1] != len(self.parameters):
             names = ", ".join(self.parameters)
             raise InputError(f"points has shape {where.shape}. Give one row per point, with the columns {names}.")
-        return self._stored().density(self._index(t), where)
+        return self._stored().density(self.time_index(t), where)
 
     def sample(self, t: float, n: int, rng: int | np.random.Generator | None = 0) -> Array:
         """`n` independent neurons from ν_t, as (n, d)."""
         if n < 0 or n != int(n):
             raise InputError(f"n is {n}. Give the number of samples as a whole number from 0 up.")
-        return self._stored().sample(self._index(t), int(n), np.random.default_rng(rng))
+        return self._stored().sample(self.time_index(t), int(n), np.random.default_rng(rng))
 
     def neurons(self, t: float) -> tuple[Array, Array]:
         """The particles (N, d) at a saved time, and their weights (N,), for `particles` and `characteristics`."""
-        return self._stored().neurons(self._index(t))
+        return self._stored().neurons(self.time_index(t))
 
     def variables(self) -> dict[str, tuple[tuple[str, ...], Array]]:
         """Name → (dimensions, values) for every series, coordinates first."""
-        return {
+        variables: dict[str, tuple[tuple[str, ...], Array]] = {
             "time": (("time",), self.time),
             "state": (("state",), np.array(self.states, dtype=object)),
             "parameter": (("parameter",), np.array(self.parameters, dtype=object)),
@@ -119,7 +134,14 @@ class Result:
             "mass": (("time",), self.mass),
             "second_moment": (("time", "parameter"), self.second_moment),
             "error": (("time",), self.error),
-        } | {name: (("time",), values) for name, values in self.series.items()}
+        }
+        if self.output is not None and self.policy is not None:
+            variables["action"] = ("action",), np.array(self.actions, dtype=object)
+            variables["output"] = ("time", "state", "action"), self.output
+            variables["policy"] = ("time", "state", "action"), self.policy
+        if self.density_error is not None:
+            variables["density_error"] = ("time",), self.density_error
+        return variables | {name: (("time",), values) for name, values in self.series.items()}
 
     def to_xarray(self) -> "xarray.Dataset":
         """The series as result.nc holds them."""
@@ -155,11 +177,21 @@ class Result:
         rows = (f"<tr>{cell('th', escape(name))}{cell('td', escape(text))}</tr>" for name, text in self.facts().items())
         return f"<table>{''.join(rows)}</table>"
 
-    def _index(self, t: float) -> int:
-        matches = np.flatnonzero(np.isclose(self.time, t, rtol=1e-9, atol=0))
-        if not len(matches):
-            raise InputError(f"t = {t} was not saved. Use one of {self.time[:20].tolist()}, or add it to solve.times.")
-        return int(matches[0])
+    def time_index(self, t: float) -> int:
+        """Which saved time `t` is. A time that matches one to six digits is that time."""
+        given = finite_array(t, "t")
+        if given.ndim:
+            raise InputError(f"t has shape {given.shape}. Give one time.")
+        gaps = np.abs(self.time - given)
+        if not len(gaps):
+            raise InputError(f"t = {t} was not saved: this run reached none of its times. Read its message.")
+        nearest = int(gaps.argmin())
+        if gaps[nearest] > _SAME_TIME * self.time[nearest]:
+            raise InputError(
+                f"t = {t} was not saved; the nearest is {self.time[nearest]}. "
+                f"Use one of {self.time[:20].tolist()}, or add it to solve.times."
+            )
+        return nearest
 
     def _stored(self) -> "Frames":
         if self.frames is None:

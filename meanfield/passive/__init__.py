@@ -1,0 +1,1 @@
+"""Passive neurons: they follow the drive of a finished run, and do not act on it."""

@@ -1,0 +1,133 @@
+"""Keep the drive while a run goes on, in little room however many steps it takes."""
+
+from copy import copy
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from meanfield.arrays import Array
+from meanfield.model.equation import Equation, Shared
+from meanfield.model.problem import Problem
+from meanfield.passive.history import END, MEAN, START, DriveHistory, integral_weights
+
+_BATCH = 16  # steps that are turned into pieces at once
+_OVERLAP = 3  # later steps that a batch's interpolation also sees
+_CROWDED = 0.1  # a step this much shorter than the one beside it would magnify the noise in c
+# The error that merging pieces may leave in Σ_s |∫ c_s dt|, by about which a neuron of ordinary size is displaced.
+_ACCURACY = 1e-5
+_MOST_NUMBERS, _LEAST_ROOM = 1 << 21, 32  # the accuracy gives way to keep a history within these; the second in pieces
+_CHECKED = np.array([0.25, 0.5, 0.75])  # where in each of two pieces their merger is compared with them
+
+
+def recording_stops(problem: Problem) -> Array:
+    """Times that a recorded run must step on. Between two renewals, two values of c would not show its curve."""
+    period = problem.dynamics.target_period
+    return np.empty(0) if period is None else np.arange(period / 2, problem.times[-1], period)
+
+
+@dataclass
+class DriveRecorder:
+    """Plain state for a checkpoint, and the same on every rank. Call `add` at the start and after every step."""
+
+    times: list[float] = field(default_factory=list)  # of the steps that are not yet in pieces
+    values: list[Array] = field(default_factory=list)
+    shared: Shared | None = None  # as it holds after the last of the times
+    edges: Array = field(default_factory=lambda: np.zeros(1))
+    pieces: Array | None = None  # (n, 3, K), as in DriveHistory
+    errors: Array = field(default_factory=lambda: np.zeros(0))  # (n,): what merging has cost each piece
+    accuracy: float = _ACCURACY
+    merge_at: int = _LEAST_ROOM  # pieces
+
+    @classmethod
+    def continuing(cls, history: DriveHistory) -> "DriveRecorder":
+        """For a run that goes on from the end of `history`. Call `add` at that time first."""
+        return cls(edges=history.edges, pieces=history.curves[0], errors=np.full(len(history.edges) - 1, _ACCURACY))
+
+    def add(self, equation: Equation, time: float, output: Array, shared: Shared) -> None:
+        """Note the `output` (K,) at `time`. At a renewal, `shared` may be from before it or from after it."""
+        if self.times and time <= self.times[-1]:
+            return
+        if self.shared is not None and time >= equation.next_renewal(self.times[-1]):
+            self._note(time, equation.drive(self.shared)(output) / equation.alpha)
+            self._close(len(self.times) - 1)
+            self.times, self.values, shared = [], [], equation.renewed(shared, output)
+        self.shared = shared
+        self._note(time, equation.drive(shared)(output) / equation.alpha)
+        if len(self.times) > _BATCH + _OVERLAP:
+            self._close(_BATCH)
+
+    def history(self) -> DriveHistory:
+        """The drive so far. The recording can go on afterwards."""
+        closed = copy(self)
+        closed._close(len(self.times) - 1)
+        closed._merge()
+        assert closed.pieces is not None
+        return DriveHistory(closed.edges, closed.pieces[None])
+
+    def _note(self, time: float, value: Array) -> None:
+        if np.isfinite(value).all() or not self.times:
+            self.times, self.values = [*self.times, time], [*self.values, value]
+
+    def _close(self, steps: int) -> None:
+        """Turn the first `steps` steps into pieces."""
+        times, values = np.array(self.times), np.array(self.values)
+        new = np.stack([values[:steps], _step_means(times, values)[:steps], values[1 : steps + 1]], axis=1)
+        self.pieces = new if self.pieces is None else np.concatenate([self.pieces, new])
+        self.edges, self.errors = np.append(self.edges, times[1 : steps + 1]), np.append(self.errors, np.zeros(steps))
+        self.times, self.values = self.times[steps:], self.values[steps:]
+        if len(self.errors) >= self.merge_at:
+            self._merge()
+
+    def _merge(self) -> None:
+        assert self.pieces is not None
+        room = max(_LEAST_ROOM, _MOST_NUMBERS // (3 * self.pieces.shape[2]))
+        while True:
+            while self._merge_pairs(0) + self._merge_pairs(1):
+                pass
+            if len(self.errors) <= room:
+                break
+            self.accuracy *= 2
+        self.merge_at = len(self.errors) + max(_BATCH, len(self.errors) // 2)
+
+    def _merge_pairs(self, offset: int) -> int:
+        """Merge the pieces offset + 2i and offset + 2i + 1 wherever the accuracy allows, and count the mergers."""
+        assert self.pieces is not None
+        first, widths = np.arange(offset, len(self.errors) - 1, 2), np.diff(self.edges)
+        merged, cost = _merged(self.pieces[first], self.pieces[first + 1], widths[first], widths[first + 1])
+        errors = cost + np.maximum(self.errors[first], self.errors[first + 1])
+        # A lazy network's neurons hardly move, so there the accuracy is relative to how far they have.
+        impulse = np.cumsum(widths * np.abs(self.pieces[:, MEAN]).sum(axis=1))
+        allowed = errors <= self.accuracy * np.minimum(1.0, impulse[first + 1])
+        gone = first[allowed] + 1
+        self.pieces, self.errors = np.delete(self.pieces, gone, axis=0), np.delete(self.errors, gone)
+        self.edges, places = np.delete(self.edges, gone), gone - 1 - np.arange(len(gone))
+        self.pieces[places], self.errors[places] = merged[allowed], errors[allowed]
+        return len(gone)
+
+
+def _step_means(times: Array, values: Array) -> Array:
+    """The mean of c over each step, from the polynomial through its ends and up to two more values on each side."""
+    steps, means = np.diff(times), np.empty((len(times) - 1, values.shape[1]))
+    for k, step in enumerate(steps):
+        used = [k, k + 1]
+        for side in (range(k - 1, -1, -1), range(k + 2, len(times))):
+            for other in side:
+                if abs(other - k - 0.5) < 3 and np.abs(times[used] - times[other]).min() > _CROWDED * step:
+                    used.append(other)
+        # A very short step has the same mean on any curve, and far values would make its system singular.
+        used = [other for other in used if abs(times[other] - times[k]) < step / _CROWDED**2]
+        powers = np.vander((times[used] - times[k]) / step, increasing=True)
+        means[k] = np.linalg.solve(powers.T, 1 / np.arange(1, len(used) + 1)) @ values[used]
+    return means
+
+
+def _merged(left: Array, right: Array, left_width: Array, right_width: Array) -> tuple[Array, Array]:
+    """One piece for each pair of pieces (m, 3, K), and the most by which that changes Σ_s |∫ c_s dt| on the way."""
+    width = left_width + right_width
+    share = (left_width / width)[:, None]
+    merged = np.stack([left[:, START], share * left[:, MEAN] + (1 - share) * right[:, MEAN], right[:, END]], axis=1)
+    within, share = integral_weights(_CHECKED), share[:, None]
+    in_left = share * (within @ left) - integral_weights(share[:, 0] * _CHECKED) @ merged
+    in_right = share * left[:, None, MEAN] + (1 - share) * (within @ right)
+    in_right -= integral_weights(share[:, 0] + (1 - share[:, 0]) * _CHECKED) @ merged
+    return merged, width * np.maximum(*(np.abs(miss).sum(axis=2).max(axis=1) for miss in (in_left, in_right)))

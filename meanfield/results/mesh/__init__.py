@@ -1,0 +1,1 @@
+"""The density that a finite-element run stored, and what is read from it."""

@@ -5,84 +5,22 @@ Every law is a mixture of products of marginals, which is all that the solvers u
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr
 
 from meanfield.arrays import Array, finite_array
 from meanfield.errors import InputError
+from meanfield.model import checks
+from meanfield.model.marginals import Marginal as Marginal
+from meanfield.model.marginals import flat, given, normal
 
+MAX_WIDTH = 10**12  # neurons; no memory holds more
+LARGEST_WEIGHT = 1e12  # a step of ordinary size is lost in the round-off of a larger one
+_SMALLEST_SPREAD = 1e-30  # its powers, in densities and moments, must not underflow
+_SMALLEST_RELATIVE_SPREAD = 1e-12  # of the mean, beside which it must survive round-off
 _DRAW_BLOCK = 4096  # neurons per random stream, so that a rank draws only its own
-
-
-class Marginal(Protocol):
-    """The law of one coordinate."""
-
-    @property
-    def mean(self) -> float: ...
-    @property
-    def std(self) -> float: ...
-    @property
-    def support(self) -> tuple[float, float]: ...
-    @property
-    def symmetric(self) -> bool: ...
-
-    def pdf(self, x: Array) -> Array: ...
-
-    def from_normal(self, z: Array) -> Array:
-        """The increasing map that carries a standard normal to this law."""
-
-
-@dataclass(frozen=True)
-class _Normal:
-    mean: float
-    std: float
-    support = (-np.inf, np.inf)
-    symmetric = True
-
-    def pdf(self, x: Array) -> Array:
-        return np.exp(-0.5 * ((x - self.mean) / self.std) ** 2) / (self.std * np.sqrt(2 * np.pi))
-
-    def from_normal(self, z: Array) -> Array:
-        return self.mean + self.std * z
-
-
-@dataclass(frozen=True)
-class _Flat:
-    mean: float
-    std: float
-    support: tuple[float, float]
-    symmetric = True
-
-    def pdf(self, x: Array) -> Array:
-        low, high = self.support
-        return ((low <= x) & (x <= high)) / (high - low)
-
-    def from_normal(self, z: Array) -> Array:
-        low, high = self.support
-        return low + (high - low) * ndtr(z)
-
-
-class _FromScipy:
-    def __init__(self, law: Any, index: int) -> None:
-        try:
-            self.mean, self.std = float(law.mean()), float(law.std())
-            self.pdf, self._law = law.pdf, law
-        except (AttributeError, TypeError):
-            raise InputError(
-                f"Marginal {index} is {law!r}. Give a frozen continuous law, such as scipy.stats.laplace(0, 1)."
-            ) from None
-        if not 0 < self.std < np.inf:
-            raise InputError(f"Marginal {index} has standard deviation {self.std}. Give a law with a finite variance.")
-        self.support = (float(law.support()[0]), float(law.support()[1]))
-        z = np.linspace(0.1, 4, 14)
-        self.symmetric = np.allclose(self.from_normal(z) + self.from_normal(-z), 2 * self.mean, 0, 1e-8 * self.std)
-
-    def from_normal(self, z: Array) -> Array:
-        tail = ndtr(-np.abs(z))
-        return np.where(z < 0, self._law.ppf(tail), self._law.isf(tail))
 
 
 @dataclass(frozen=True)
@@ -100,7 +38,9 @@ class Component:
 
 
 class InitialLaw:
-    """ν_0. Build one with `Gaussian`, `Uniform`, `Independent` or `Mixture`."""
+    """ν_0. Build one with `Gaussian`, `Uniform`, `Independent`, `Mixture` or `PyTorchDefault`."""
+
+    bias_rate_unit = 1.0  # the k₀ that learning.output_bias_rate = 1 stands for
 
     def __init__(self, components: Sequence[Component]) -> None:
         self.components = tuple(components)
@@ -108,8 +48,20 @@ class InitialLaw:
         self._weights = np.array([part.weight for part in self.components])
         means = np.array([[law.mean for law in part.marginals] for part in self.components])
         stds = np.array([[law.std for law in part.marginals] for part in self.components])
+        _check_range(means, stds)
+        self.has_density = bool(stds.all())
         self.mean: Array = self._weights @ means
+        shared = np.ptp(means, axis=0) == 0
+        self.mean[shared] = means[0, shared]  # exactly, so that a spread of 0 stays 0
         self.std: Array = np.sqrt(self._weights @ (stds**2 + (means - self.mean) ** 2))
+
+    def require_density(self, user: str) -> None:
+        """Refuse a spread of 0 on behalf of `user`, such as "the mesh"."""
+        if not self.has_density:
+            raise InputError(
+                f"The initial law has a spread of 0, so it has no density, and {user} needs one. Use the method "
+                "characteristics, or make every initial.std positive (and each initial.high greater than its low)."
+            )
 
     def pdf(self, points: Array) -> Array:
         return np.sum([part.weight * part.pdf(points) for part in self.components], axis=0)
@@ -122,7 +74,7 @@ class InitialLaw:
             z = np.outer(np.linspace(-3, 3, 13), [side, *np.ones(self.dimension - 1)])
             quantiles = part.from_normal(z) - self.mean
             quantiles[:, 0] *= side
-            return np.append(quantiles / self.std, part.weight)
+            return np.append(quantiles / np.where(self.std > 0, self.std, 1.0), part.weight)
 
         mirrored = [outline(part, -1.0) for part in self.components]
         return all(any(np.allclose(outline(part, 1.0), m, 0, 1e-8) for m in mirrored) for part in self.components)
@@ -149,13 +101,13 @@ class InitialLaw:
 
 
 class Gaussian(InitialLaw):
-    """Independent Gaussians."""
+    """Independent Gaussians. A `std` of 0 starts every neuron at that `mean`."""
 
     def __init__(self, mean: ArrayLike, std: ArrayLike) -> None:
         means, stds = _paired(mean, "mean", std, "std")
-        if (stds <= 0).any():
-            raise InputError(f"initial.std is {stds.tolist()}, so ν_0 has no density. Make every entry positive.")
-        super().__init__([Component(1.0, tuple(map(_Normal, means, stds)))])
+        if (stds < 0).any():
+            raise InputError(f"initial.std is {stds.tolist()}. Give no negative entry.")
+        super().__init__([Component(1.0, tuple(map(normal, means, stds)))])
 
 
 class Uniform(InitialLaw):
@@ -163,28 +115,44 @@ class Uniform(InitialLaw):
 
     def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
         self.low, self.high = lows, highs = _paired(low, "low", high, "high")
-        if (highs <= lows).any():
+        if (highs < lows).any():
             raise InputError(
-                f"initial.low is {lows.tolist()} and initial.high is {highs.tolist()}, so ν_0 has no density. "
-                "Make each high greater than its low."
+                f"initial.low is {lows.tolist()} and initial.high is {highs.tolist()}. Put no high below its low."
             )
-        marginals = [_Flat((a + b) / 2, (b - a) / np.sqrt(12), (a, b)) for a, b in zip(lows, highs, strict=True)]
-        super().__init__([Component(1.0, tuple(marginals))])
+        super().__init__([Component(1.0, tuple(map(flat, lows, highs)))])
+
+
+class PyTorchDefault(Uniform):
+    """How PyTorch starts `Sequential(Linear(inputs, width), f, Linear(width, 1))`, with θ the weights as it holds them.
+
+    Its forward pass has no factor α/N, so α is the `width`. A `Problem` sets that, and fills in `inputs` and `bias`.
+    """
+
+    def __init__(self, width: int, inputs: int = 1, bias: bool = True) -> None:
+        self.width = checks.whole(width, "initial.width", 1, MAX_WIDTH)
+        self.bias_rate_unit = 1 / self.width  # the clock runs α²/N = N times faster than one rate for all moves b₀
+        reach = np.array([self.width, *[inputs] * (inputs + bias)]) ** -0.5
+        super().__init__(-reach, reach)
 
 
 class Independent(InitialLaw):
-    """Independent coordinates, each a frozen continuous `scipy.stats` distribution."""
+    """Independent coordinates, each a continuous `scipy.stats` distribution or a fixed number."""
 
     def __init__(self, marginals: Sequence[Any]) -> None:
-        super().__init__([Component(1.0, tuple(_FromScipy(law, j) for j, law in enumerate(marginals)))])
+        laws = _listed(marginals, "marginals")
+        super().__init__([Component(1.0, tuple(given(law, f"Marginal {j}") for j, law in enumerate(laws)))])
 
 
 class Mixture(InitialLaw):
     """A mixture of other laws. The weights are normalised, and equal by default."""
 
     def __init__(self, laws: Sequence[InitialLaw], weights: ArrayLike | None = None) -> None:
-        shares = finite_array(np.ones(len(laws)) if weights is None else weights, "A mixture's weights")
-        if not laws or shares.shape != (len(laws),) or (shares <= 0).any():
+        laws = _listed(laws, "laws")
+        for index, law in enumerate(laws):
+            checks.instance(law, f"A mixture's law {index}", InitialLaw, "mf.Gaussian(mean, std)")
+        stated = np.ones(len(laws)) if weights is None else weights
+        shares = finite_array(stated, "A mixture's weights", largest=np.finfo(float).max / len(laws))
+        if shares.shape != (len(laws),) or (shares <= 0).any():
             raise InputError(f"A mixture of {len(laws)} laws has weights {shares.tolist()}. Give each a positive one.")
         if len(sizes := {law.dimension for law in laws}) > 1:
             raise InputError(f"A mixture's laws have {sorted(sizes)} coordinates. Give them all the same number.")
@@ -193,8 +161,25 @@ class Mixture(InitialLaw):
         super().__init__([Component(w * part.weight, part.marginals) for w, law in pairs for part in law.components])
 
 
+def _listed(laws: Any, name: str) -> list[Any]:
+    if not np.iterable(laws) or not (listed := list(laws)):
+        raise checks.refusal(laws, name, "Give a list of one law or more.")
+    return listed
+
+
+def _check_range(means: Array, stds: Array) -> None:
+    finite_array([means, stds], "The initial law", LARGEST_WEIGHT)
+    least = np.maximum(_SMALLEST_SPREAD, _SMALLEST_RELATIVE_SPREAD * np.abs(means))
+    if (lost := (stds > 0) & (stds < least)).any():
+        raise InputError(
+            f"The initial law has a spread of {stds[lost][0]:g} about {means[lost][0]:g}, which round-off would lose. "
+            f"Give at least {least[lost][0]:g}, or 0 to start every neuron at the mean."
+        )
+
+
 def _paired(first: ArrayLike, first_name: str, second: ArrayLike, second_name: str) -> tuple[Array, Array]:
-    a, b = finite_array(first, f"initial.{first_name}"), finite_array(second, f"initial.{second_name}")
+    a = finite_array(first, f"initial.{first_name}", LARGEST_WEIGHT)
+    b = finite_array(second, f"initial.{second_name}", LARGEST_WEIGHT)
     if a.ndim != 1 or a.shape != b.shape or not a.size:
         raise InputError(
             f"initial.{first_name} has {a.size} entries and initial.{second_name} has {b.size}. "

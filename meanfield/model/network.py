@@ -6,10 +6,13 @@ import numpy as np
 
 from meanfield.arrays import Array
 from meanfield.errors import InputError
+from meanfield.model import checks
 from meanfield.neurons.activations import NAMES, Activation
 from meanfield.neurons.features import Features
 
 MAX_LAYERS = 6
+ALPHAS = (1e-30, 1e30)  # α² and 1/α² must stay far from overflow
+RADII = (1e-12, 1e12)  # likewise, and in step with the limit on weights
 PARAMETRISATIONS = ("mup", "mean-field")
 
 
@@ -26,16 +29,24 @@ class Network:
     parametrisation: str = "mup"
 
     def __post_init__(self) -> None:
-        if not isinstance(self.activation, Activation) and self.activation not in NAMES:
+        named = isinstance(self.activation, str) and self.activation in NAMES
+        if not (named or isinstance(self.activation, Activation)):
             raise InputError(
                 f"network.activation is {self.activation!r}. Choose from {', '.join(NAMES)}, "
                 "or from Python pass mf.Activation(function, derivative)."
             )
-        if not 0 < self.alpha < np.inf:
-            raise InputError(f"network.alpha is {self.alpha}. Give a positive number; 1 is the mean-field scaling.")
         radial = self.activation == "gaussian"
-        if radial and (self.width is None or not 0 < self.width < np.inf):
-            raise InputError(f'network.width is {self.width}. The "gaussian" activation needs a positive width.')
+        remedy = f"Give a number from {ALPHAS[0]:g} to {ALPHAS[1]:g}; 1 is the mean-field scaling."
+        checked = {
+            "alpha": checks.number(self.alpha, "network.alpha", *ALPHAS, remedy),
+            "bias": not radial if self.bias is None else checks.flag(self.bias, "network.bias"),
+            "output_bias": checks.flag(self.output_bias, "network.output_bias"),
+            "layers": checks.whole(self.layers, "network.layers", 1, MAX_LAYERS),
+        }
+        if radial:
+            remedy = f'The "gaussian" activation needs a positive width, from {RADII[0]:g} to {RADII[1]:g}.'
+            checked["width"] = checks.number(self.width, "network.width", *RADII, remedy)
+        vars(self).update(checked)
         if radial and self.bias:
             raise InputError('network.bias is true, but the "gaussian" activation has no bias. Remove the key.')
         if not radial and self.width is not None:
@@ -43,16 +54,12 @@ class Network:
                 'network.width is the radius of the "gaussian" activation. Remove it; '
                 "the number of neurons is particles.width."
             )
-        if self.layers not in range(1, MAX_LAYERS + 1):
-            raise InputError(f"network.layers is {self.layers!r}. Give a whole number from 1 to {MAX_LAYERS}.")
-        if self.parametrisation not in PARAMETRISATIONS:
+        if not isinstance(self.parametrisation, str) or self.parametrisation not in PARAMETRISATIONS:
             raise InputError(
                 f"network.parametrisation is {self.parametrisation!r}. Choose from {', '.join(PARAMETRISATIONS)}."
             )
         if radial and self.layers > 1:
             raise InputError('The "gaussian" activation has one layer only. Choose another, or set network.layers = 1.')
-        if self.bias is None:
-            object.__setattr__(self, "bias", not radial)
 
     def parameter_names(self, input_size: int) -> tuple[str, ...]:
         """The coordinates of θ, in order."""

@@ -1,5 +1,6 @@
 """The problem file: TOML, with overrides from the command line."""
 
+import os
 import tomllib
 from collections.abc import Sequence
 from inspect import signature
@@ -7,23 +8,31 @@ from pathlib import Path
 from typing import Any
 
 from meanfield.errors import InputError
+from meanfield.model import checks
 from meanfield.model.dynamics import Dynamics
-from meanfield.model.initial import Gaussian, InitialLaw, Mixture, Uniform
+from meanfield.model.initial import Gaussian, InitialLaw, Mixture, PyTorchDefault, Uniform
 from meanfield.model.messages import located, suggestion
 from meanfield.model.network import Network
-from meanfield.model.problem import Mesh, Particles, Problem
+from meanfield.model.problem import Mesh, Particles, Problem, Scheme
 from meanfield.model.rules.drive import Rule
 from meanfield.model.rules.named import RULES
 from meanfield.readers.files import read_text
 from meanfield.readers.problem_schema import checked
 from meanfield.readers.processes.section import from_section
 
+MAX_FILE_BYTES = 1_000_000  # four times what the most saved times take
+PYTORCH = "pytorch"
+_MAX_DEPTH = 8  # of lists and sections within each other; a sound file needs 5
 
-def read_problem(path: Path, overrides: Sequence[str] = ()) -> Problem:
+
+def read_problem(path: Path, overrides: Sequence[str] = (), limit: int = MAX_FILE_BYTES) -> Problem:
     """Each override is `section.key=value`. Paths, in overrides too, are relative to the file."""
+    if not isinstance(overrides, list | tuple) or not all(isinstance(override, str) for override in overrides):
+        raise checks.refusal(overrides, "overrides", 'Give a list of texts, such as ["process.gamma=0.8"].')
+    text = read_text(path, limit, "Keep long lists of numbers in tables or an .npz, and name those in it.")
     try:
-        document = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+        document = _parsed(text)
+    except ValueError as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. Correct it; `meanfield init ring` writes a model."
         ) from None
@@ -32,34 +41,60 @@ def read_problem(path: Path, overrides: Sequence[str] = ()) -> Problem:
     with located(" --set ".join([str(path), *overrides])):
         file = checked(document)
         learning = file["learning"]
+        if "width" in file["initial"]:
+            file["particles"].setdefault("width", file["initial"]["width"])
+        particles = Particles(**file["particles"])
         settings: dict[str, Any] = {
             "dynamics": Dynamics(**{key: learning.pop(key) for key in vars(Dynamics()) if key in learning}),
             "initial_output_bias": file["initial"].pop("output_bias", 0.0),
             "network": Network(**file["network"]),
-            "initial": _initial(file["initial"]),
+            "initial": _named(file["initial"], particles) if "law" in file["initial"] else _initial(file["initial"]),
             "rule": _rule(learning),
             "mesh": _mesh(file["mesh"], path.parent),
-            "particles": Particles(**file["particles"]),
+            "particles": particles,
         }
         problem = Problem(from_section(file["process"], path.parent), **settings, **file["solve"])
         _ = problem.process.mu, problem.drive.true_value  # either may be refused, and that must come before any work
     return problem
 
 
+def _parsed(text: str) -> dict[str, Any]:
+    """Raises ValueError on anything but TOML of an ordinary depth."""
+    try:
+        document = tomllib.loads(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    level: list[Any] = [document]
+    for _ in range(_MAX_DEPTH):
+        nests = [part.values() if isinstance(part, dict) else part for part in level if isinstance(part, dict | list)]
+        level = [part for nest in nests for part in nest]
+    if level:
+        raise ValueError("it is nested too deeply")
+    return document
+
+
 def _apply(override: str, document: dict[str, Any]) -> None:
     name, equals, text = override.partition("=")
     *sections, key = (part.strip() for part in name.split("."))
-    if not (equals and sections and key and text.strip()):
+    if not (equals and sections and key and text.strip()) or len(sections) >= _MAX_DEPTH:
         raise InputError(f"--set {override}: write it as section.key=value, such as process.gamma=0.8.")
     try:
-        value = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
+        value = _parsed(f"value = {text}")["value"]
+    except ValueError:
         value = text.strip()  # the shell has usually taken a word's quotation marks
     for section in sections:
         document = document.setdefault(section, {})
         if not isinstance(document, dict):
             raise InputError(f"--set {override}: {section} is not a section. Set its whole value.")
     document[key] = value
+
+
+def _named(section: dict[str, Any], particles: Particles) -> InitialLaw:
+    if section["law"] != PYTORCH:
+        raise InputError(f"initial.law is {section['law']!r}. {suggestion(section['law'], [PYTORCH])}")
+    for key in section.keys() - {"law", "width"}:
+        raise InputError(f"initial.{key} does not go with initial.law. Remove one of them.")
+    return PyTorchDefault(section.get("width", particles.width))
 
 
 def _initial(section: dict[str, Any]) -> InitialLaw:
@@ -69,7 +104,8 @@ def _initial(section: dict[str, Any]) -> InitialLaw:
         return Uniform(**section)
     if section.keys() != {"components"}:
         raise InputError(
-            f"[initial] gives {', '.join(section) or 'nothing'}. Give mean and std, or low and high, or components."
+            f"[initial] gives {', '.join(section) or 'nothing'}. Give mean and std, or low and high, or components, "
+            f'or law = "{PYTORCH}".'
         )
     laws, weights = [], [part.pop("weight") for part in section["components"] if "weight" in part]
     for index, part in enumerate(section["components"]):
@@ -98,7 +134,7 @@ def rule_keys(kind: type[Rule]) -> dict[str, str]:
 
 def _mesh(section: dict[str, Any], folder: Path) -> Mesh:
     if "file" in section:
-        section["file"] = file = (folder / Path(section["file"]).expanduser()).absolute()
-        if not file.is_file():
+        section["file"] = file = (folder / checks.path(section["file"], "mesh.file")).absolute()
+        if not os.path.isfile(file):  # which, unlike Path.is_file, raises nothing
             raise InputError(f"mesh.file: {file} is not a file. Check the path, which is relative to the problem file.")
-    return Mesh(**section)
+    return Mesh(**section | {"scheme": Scheme(**section.get("scheme", {}))})

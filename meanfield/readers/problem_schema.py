@@ -1,5 +1,6 @@
 """The keys of a problem file and their types. Defaults and ranges belong to the classes that the sections build."""
 
+import reprlib
 from typing import Any, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -16,6 +17,8 @@ class _Process(_Section):
     transitions: str | None = None
     states: str | None = None
     arrays: str | None = None
+    data: str | None = None
+    actions: str | None = None
     layout: str | None = None
     builtin: str | None = None
     gymnasium: str | None = None
@@ -47,6 +50,8 @@ class _Component(_Law):
 
 class _Initial(_Law):
     components: list[_Component] | None = None
+    law: str | None = None
+    width: int | None = None
     output_bias: float | None = None
 
 
@@ -70,11 +75,19 @@ class _Solve(_Section):
     density_tolerance: float | None = None
 
 
+class _Scheme(_Section):
+    slowing: bool | None = None
+    damping: bool | None = None
+    soft_walls: bool | None = None
+    frozen_cells: bool | None = None
+
+
 class _Mesh(_Section):
     box: list[list[float]] | None = None
     cells: list[int] | None = None
     degree: int | None = None
     file: str | None = None
+    scheme: _Scheme | None = None
 
 
 class _Particles(_Section):
@@ -114,9 +127,9 @@ def _explained(fault: Any) -> str:
     if fault["type"] == "missing":
         return f"{key} is missing. Add it." if parents else f"The section [{key}] is missing. Add it."
     if fault["type"] == "model_type":
-        return f"{key} is {fault['input']!r}. Make it a section, with its keys under it."
+        return f"{key} is {reprlib.repr(fault['input'])}. Make it a section, with its keys under it."
     if fault["type"] != "extra_forbidden":
-        return f"{key} is {fault['input']!r}. {fault['msg'].replace('Input should be', 'Give')}."
+        return f"{key} is {reprlib.repr(fault['input'])}. {fault['msg'].replace('Input should be', 'Give')}."
     model: Any = _File
     for part in parents:
         model = model if isinstance(part, int) else _keys(model)[part]

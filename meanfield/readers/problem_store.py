@@ -1,6 +1,7 @@
 """A problem inside a run folder, and the fingerprint that tells two problems apart."""
 
 import hashlib
+import io
 import json
 from dataclasses import asdict
 from pathlib import Path
@@ -10,36 +11,48 @@ import numpy as np
 import tomli_w
 
 from meanfield.arrays import Array
-from meanfield.model.initial import Gaussian, InitialLaw, Mixture, Uniform
-from meanfield.model.problem import Problem
+from meanfield.model.dynamics import Dynamics
+from meanfield.model.initial import Gaussian, InitialLaw, Mixture, PyTorchDefault, Uniform
+from meanfield.model.network import Network
+from meanfield.model.problem import Particles, Problem, Scheme
 from meanfield.model.processes.process import Process
+from meanfield.model.processes.sampling import Sampler
+from meanfield.model.rules.custom import CustomRule
+from meanfield.model.rules.drive import Rule
 from meanfield.model.rules.named import RULES
-from meanfield.readers.problem_file import read_problem, rule_keys
+from meanfield.readers.files import MAX_TEXT_BYTES, read_bytes
+from meanfield.readers.gmsh import MAX_FILE_BYTES as MAX_MESH_BYTES
+from meanfield.readers.problem_file import PYTORCH, read_problem, rule_keys
 from meanfield.readers.processes.npz import as_lists
 
 _FILE, _INPUTS = "problem.toml", "inputs"
+_PROBE_SIZES = (0.01, 0.3, 3.0)  # of outputs at which a user's rule is tried, relative to the true value
+_WORK_ONLY = ("solve.budget",)  # it bounds the work, and leaves the problem as it is
 
 
-def store_problem(problem: Problem, folder: Path | str) -> None:
-    """Write problem.toml, with every key resolved, and inputs/. A problem that holds Python code leaves neither."""
-    folder, sections = Path(folder), _settings(problem)
-    if not (sections["initial"] and sections["learning"] and isinstance(problem.network.activation, str)):
-        (folder / _FILE).unlink(missing_ok=True)
-        return
-    (folder / _INPUTS).mkdir(parents=True, exist_ok=True)
+def store_problem(problem: Problem, folder: Path | str) -> list[str]:
+    """Write problem.toml, with every key resolved, and inputs/. Returns the files' paths within `folder`.
+
+    A problem that holds Python code has no file form, so nothing is written.
+    """
+    sections = _settings(problem)
+    if not (sections["initial"] and "rule" in sections["learning"] and isinstance(problem.network.activation, str)):
+        return []
+    process, files = _stored_process(problem.process)
     if problem.mesh.file is not None:
-        mesh = Path(problem.mesh.file)
-        sections["mesh"]["file"] = name = f"{_INPUTS}/mesh{mesh.suffix}"
-        if not ((folder / name).exists() and mesh.samefile(folder / name)):
-            (folder / name).write_bytes(mesh.read_bytes())
-    document = {"process": _stored_process(problem.process, folder)} | sections
-    (folder / _FILE).write_text(tomli_w.dumps(document), encoding="utf-8")
+        sections["mesh"]["file"] = name = f"{_INPUTS}/mesh{Path(problem.mesh.file).suffix}"
+        files[name] = _mesh_bytes(problem.mesh.file)
+    files[_FILE] = tomli_w.dumps({"process": process} | sections).encode()
+    (Path(folder) / _INPUTS).mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (Path(folder) / name).write_bytes(content)
+    return list(files)
 
 
 def stored_problem(folder: Path | str) -> Problem | None:
     """The problem that `store_problem` wrote, or None where it could write none."""
     path = Path(folder) / _FILE
-    return read_problem(path) if path.is_file() else None
+    return read_problem(path, limit=MAX_TEXT_BYTES) if path.is_file() else None
 
 
 def fingerprint(problem: Problem) -> dict[str, Any]:
@@ -53,8 +66,14 @@ def fingerprint(problem: Problem) -> dict[str, Any]:
         "start": None if process.start is None else _hash(process.start),
         "mu": None if process.given_mu is None else _hash(process.given_mu),
     }
+    if (choices := process.choices) is not None and problem.drive.inputs.shape != process.inputs.shape:
+        sections["process"] |= {  # where the network takes no action, the chain says it all
+            "choices": _hash(choices.state, choices.action, choices.share, *vars(choices.moves).values()),
+            "actions": _hash(problem.drive.inputs[:, process.inputs.shape[1] :]),
+            "action_names": _digest(json.dumps(choices.action_names).encode()),
+        }
     if problem.mesh.file is not None:
-        sections["mesh"]["file"] = _digest(Path(problem.mesh.file).read_bytes())
+        sections["mesh"]["file"] = _digest(_mesh_bytes(problem.mesh.file))
     if not isinstance(activation := problem.network.activation, str):
         z = np.sinh(np.linspace(-4, 4, 257))
         sections["network"]["activation"] = f"custom {_hash(activation.function(z))}"
@@ -63,30 +82,65 @@ def fingerprint(problem: Problem) -> dict[str, Any]:
     if not sections["initial"]:
         z = np.outer(np.linspace(-5, 5, 41), np.ones(problem.dimension))
         quantiles = [np.append(part.from_normal(z), part.weight) for part in problem.initial.components]
-        sections["initial"] = {"law": f"custom {_hash(*quantiles)}"}
-    if not sections["learning"]:
-        sections["learning"] = {"rule": f"custom {_hash(problem.drive(np.cos(np.arange(process.size))))}"}
+        sections["initial"] = {"law": f"custom {_hash(*quantiles)}", "output_bias": problem.initial_output_bias}
+    if "rule" not in sections["learning"]:
+        sections["learning"] |= _probed_rule(problem)
+    return _by_key(sections)
+
+
+def changed_settings(before: dict[str, Any], now: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """What two fingerprints disagree on, as (was, is now) by key. A setting that one lacks has its default there."""
+    defaults = {"network": vars(Network()), "learning": asdict(Dynamics()), "particles": asdict(Particles())}
+    unstated = _by_key(defaults | {"initial": {"output_bias": 0.0}, "mesh": {"scheme": asdict(Scheme())}})
+    before, now = (json.loads(json.dumps(unstated | settings)) for settings in (before, now))
+    pairs = {key: (before.get(key), now.get(key)) for key in sorted((before.keys() | now.keys()) - {*_WORK_ONLY})}
+    return {key: (was, new) for key, (was, new) in pairs.items() if was != new}
+
+
+def _by_key(sections: dict[str, dict[str, Any]]) -> dict[str, Any]:
     return {f"{name}.{key}": value for name, section in sections.items() for key, value in section.items()}
 
 
-def _stored_process(process: Process, folder: Path) -> dict[str, Any]:
+def _probed_rule(problem: Problem) -> dict[str, str]:
+    """A rule that is Python code, by what it returns in each way that the problem uses it."""
+    drive, probe = problem.drive, np.cos(np.arange(len(problem.drive.inputs)))
+    probed = {"rule": drive(probe)}
+    if isinstance(problem.rule, CustomRule):
+        unit = np.abs(drive.true_value).max() or 1.0
+        probed["true_value"] = drive.true_value
+        probed["function"] = np.array([drive(side * size * unit * probe) for size in _PROBE_SIZES for side in (1, -1)])
+    if problem.dynamics.target_period is not None:
+        probed["target"] = drive.with_target(np.sin(np.arange(len(probe))))(probe)
+    if problem.particles.batch is not None:
+        probed["sampler"] = drive.sampled(probe, Sampler(problem.particles.batch), np.random.default_rng(0))
+    return {key: f"custom {_hash(values)}" for key, values in probed.items()}
+
+
+def _mesh_bytes(file: Path | str) -> bytes:
+    return read_bytes(Path(file), int(MAX_MESH_BYTES), "Mesh only w, or use mesh.cells.")
+
+
+def _stored_process(process: Process) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The [process] section, and the files that it names."""
     if process.origin is None:
-        np.savez(folder / _INPUTS / "process.npz", **as_lists(process))
-        return {"arrays": f"{_INPUTS}/process.npz", "gamma": process.gamma}
-    section = dict(process.origin.section)
+        name, archive = f"{_INPUTS}/process.npz", io.BytesIO()
+        np.savez(archive, **as_lists(process))
+        return {"arrays": name, "gamma": process.gamma}, {name: archive.getvalue()}
+    section, files = dict(process.origin.section), {}
     for key, content in process.origin.files.items():
         section[key] = f"{_INPUTS}/{key}{Path(section[key]).suffix}"
-        (folder / section[key]).write_bytes(content)
-    return section
+        files[section[key]] = content
+    return section, files
 
 
 def _settings(problem: Problem) -> dict[str, dict[str, Any]]:
-    """Every section but [process]. A law or a rule that a file cannot express gives an empty one."""
-    law = _initial(problem.initial)
+    """Every section but [process]. A law or a rule that a file cannot express is left out."""
+    start = problem.initial
+    law = {"law": PYTORCH, "width": start.width} if type(start) is PyTorchDefault else _initial(start)
     sections = {
         "network": vars(problem.network),
         "initial": law and law | {"output_bias": problem.initial_output_bias},
-        "learning": _learning(problem),
+        "learning": _rule(problem.rule) | asdict(problem.dynamics),
         "solve": {
             "times": problem.times,
             "tolerance": problem.tolerance,
@@ -117,12 +171,11 @@ def _initial(law: InitialLaw) -> dict[str, Any]:
     return {"components": components}
 
 
-def _learning(problem: Problem) -> dict[str, Any]:
-    rule = problem.rule
+def _rule(rule: Rule) -> dict[str, Any]:
     for name, kind in RULES.items():
         if type(rule) is kind:
             own = {key: getattr(rule, field) for key, field in rule_keys(kind).items()}
-            return {"rule": name} | own | asdict(problem.dynamics)
+            return {"rule": name} | own
     return {}
 
 

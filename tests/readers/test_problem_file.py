@@ -45,7 +45,7 @@ def test_overrides():
         ("process.layout=quantecon", "does not go with"),
         ("process.states=absent.csv", r"absent\.csv cannot be read"),
         ("mesh.file=absent.msh", r"absent\.msh is not a file"),
-        ("initial.std=[1, 0, 1]", "no density"),
+        ("initial.std=[1, -1, 1]", "no negative"),
         ("initial.std=[1, 1]", "has 2"),
         ("initial.low=[0, 0, 0]", "mean and std, or low and high"),
         ("initial.components=[{wieght = 1}]", r"components\[0\]\.wieght .* 'weight'"),

@@ -1,9 +1,10 @@
 """A decision process as a reader found it, and the chain that a policy makes of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,13 +14,24 @@ from meanfield.errors import InputError
 from meanfield.model.messages import listing, suggestion
 from meanfield.model.processes.choices import Choices
 from meanfield.model.processes.process import EXACT_SUM, Process
-from meanfield.model.processes.transitions import Transitions
-from meanfield.readers.table import read_table
+from meanfield.model.processes.transitions import Transitions, without_round_off
 
 ROUNDING = 0.005  # probabilities that sum to one this closely are renormalised
 
-type Policy = str | Path | ArrayLike | None
+type Policy = str | Path | ArrayLike | PolicyRows | None
 """None or "uniform"; the path of a table; probabilities of shape (S, A); or the index of one action for each state."""
+
+type Actions = str | Path | Mapping[Any, ArrayLike] | ArrayLike | None
+"""The actions' inputs: None for one-hot; the path of a table; a row for each name; or an array (A,) or (A, m)."""
+
+
+class PolicyRows(NamedTuple):
+    """π(action | state) = probability. `place` says where the rows with some indices were written."""
+
+    state: Array
+    action: Array
+    probability: Array
+    place: Callable[[Array], str] = lambda rows: "policy"
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +49,8 @@ class Decisions:
     place: Callable[[Array], str] = lambda rows: "P"
     """Where the moves with these indices were written, for messages."""
 
-    def under(self, policy: Policy, gamma: float) -> Process:
+    def under(self, policy: PolicyRows | None, gamma: float) -> Process:
+        """The chain under `policy`, or under the uniform one. `Process.from_decisions` takes any `Policy`."""
         self.moves.check(len(self.names))
         state, action, choice = self._choices
         offered = np.bincount(state, minlength=len(self.names))
@@ -48,8 +61,7 @@ class Decisions:
                 "Give each state its transitions, or leave a terminal state out and mark those into it as terminated."
             )
         factor, rounded = _normalising(choice, self.moves.probability, self.place, self._choice_name)
-        uniform = policy is None or (isinstance(policy, str) and policy == "uniform")
-        share, said = (1 / offered[state], ()) if uniform else self._shares(policy)
+        share, said = (1 / offered[state], ()) if policy is None else self._shares(policy)
         exact = self.moves.scaled(factor)
         moves, choices = exact.scaled(share[choice]), None
         if self.action is not None:
@@ -72,14 +84,9 @@ class Decisions:
         name = f"state {self.names[state[choice]]}"
         return name if self.action is None else f"{name} and action {self.action_names[action[choice]]}"
 
-    def _shares(self, policy: Policy) -> tuple[Array, tuple[str, ...]]:
+    def _shares(self, policy: PolicyRows) -> tuple[Array, tuple[str, ...]]:
         """π(a | s) for each choice, and a remark if it was renormalised."""
-        if self.action is None:
-            raise InputError(
-                "A policy is given, but the process has no actions. Remove the policy, or add the actions."
-            )
-        read = self._policy_table if isinstance(policy, str | Path) else self._policy_array
-        state, action, probability, place = read(policy)  # type: ignore[arg-type]
+        state, action, probability, place = policy
         left_out = np.setdiff1d(np.arange(len(self.names)), state)
         if len(left_out):
             raise InputError(f"{place(np.arange(0))}: no action for {listing(self.names, left_out)}. Cover each state.")
@@ -94,15 +101,14 @@ class Decisions:
             raise InputError(f"{place(absent)}: state {name} has no action {chosen}. {suggestion(chosen, known)}")
         return np.bincount(choice, probability * factor, len(offered)), rounded
 
-    def _policy_table(self, path: str | Path) -> tuple[Array, Array, Array, Callable[[Array], str]]:
-        table = read_table(Path(path), required=("state", "action"), optional=("probability",))
-        probability = table.weights("probability") if "probability" in table.columns else np.ones(len(table.lines))
-        return table.indices("state", self.names), table.indices("action", self.action_names), probability, table.place
-
-    def _policy_array(self, given: ArrayLike) -> tuple[Array, Array, Array, Callable[[Array], str]]:
+    def policy_rows(self, given: Any) -> PolicyRows:
+        """From probabilities of shape (S, A), or the index of one action for each state."""
+        if isinstance(given, PolicyRows):
+            return given
         policy, size, count = finite_array(given, "policy"), len(self.names), len(self.action_names)
         if policy.shape == (size,) and np.isin(policy, np.arange(count)).all():
-            return np.arange(size), policy.astype(int), np.ones(size), lambda rows: "policy"
+            return PolicyRows(np.arange(size), policy.astype(int), np.ones(size))
+        policy = without_round_off(policy)
         if policy.shape != (size, count) or policy.min() < 0:
             raise InputError(
                 f"policy has shape {policy.shape}, with entries from {policy.min(initial=0):g} to "
@@ -110,7 +116,7 @@ class Decisions:
                 f"or {size} actions from 0 to {count - 1}."
             )
         state, action = policy.nonzero()
-        return state, action, policy[state, action], lambda rows: "policy"
+        return PolicyRows(state, action, policy[state, action])
 
 
 def numbered(count: int) -> tuple[str, ...]:

@@ -11,13 +11,15 @@ from scipy import sparse
 
 from meanfield.arrays import Array, finite_array
 from meanfield.errors import InputError
+from meanfield.model import checks
 from meanfield.model.messages import listing
 from meanfield.model.processes import chain, linear
 from meanfield.model.processes.choices import Choices
 from meanfield.model.processes.transitions import TERMINATED as TERMINATED
 from meanfield.model.processes.transitions import Transitions as Transitions
-from meanfield.model.processes.transitions import cumulative_table
+from meanfield.model.processes.transitions import cumulative_table, without_round_off
 
+LARGEST_INPUT = 1e12  # beside a larger one, a bias is lost in round-off
 _ROUNDED_MU = 1e-3  # an invariant law that was typed to a few digits is invariant this closely
 EXACT_SUM = 1e-12  # probabilities that sum to one this closely are left as they are
 
@@ -34,7 +36,7 @@ class Origin:
 class Process:
     """S states with `inputs` of shape (S, k). `start` and `given_mu` are weights on them, normalised here.
 
-    Build one with `from_arrays`, `from_tables`, `from_gymnasium`, `from_kernel` or `meanfield.model.builtins`.
+    Build one with `from_arrays`, `from_tables`, `from_gymnasium`, `from_kernel`, `from_data` or `mf.builtins`.
     """
 
     transitions: Transitions
@@ -48,7 +50,8 @@ class Process:
     origin: Origin | None = field(default=None, init=False)  # replace() drops it, so it is never out of date
 
     def __post_init__(self) -> None:
-        inputs = finite_array(self.inputs, "states")
+        checks.instance(self.transitions, "transitions", Transitions, "mf.Process.from_arrays(...) builds for you")
+        inputs = finite_array(self.inputs, "states", LARGEST_INPUT)
         inputs = inputs[:, None] if inputs.ndim == 1 else inputs
         if inputs.ndim != 2 or len(inputs) != len(self.names) or not inputs.shape[1]:
             raise InputError(
@@ -63,6 +66,7 @@ class Process:
         object.__setattr__(self, "start", self._law(self.start, "start"))
         object.__setattr__(self, "given_mu", self._law(self.given_mu, "mu"))
         self._check_transitions()
+        self._check_choices()
         self._check_value_exists()
         self._check_mu_is_unique()
 
@@ -71,14 +75,28 @@ class Process:
         """From dense or sparse arrays. For layouts and options, see docs/processes.md."""
         from meanfield.readers.processes.arrays import from_arrays
 
-        return from_arrays(P, R, states, gamma, **options)
+        return checks.called(from_arrays, P, R, states, gamma, **options)
 
     @staticmethod
-    def from_tables(transitions: Any, states: Any, gamma: float, policy: Any = None) -> "Process":
-        """From the paths of a table of transitions and a table of states."""
+    def from_tables(transitions: Any, states: Any, gamma: float, policy: Any = None, actions: Any = None) -> "Process":
+        """From a table of transitions and a table of states, each a path or a pandas DataFrame."""
         from meanfield.readers.processes.tables import from_tables
 
-        return from_tables(transitions, states, gamma, policy)
+        return from_tables(transitions, states, gamma, policy, actions)
+
+    @staticmethod
+    def from_data(points: Any, targets: ArrayLike | None = None, weights: ArrayLike | None = None) -> "Process":
+        """Regression, from a table, or from the inputs (n,) or (n, k) and their `targets` (n,)."""
+        from meanfield.readers.processes.data import from_data
+
+        return from_data(points, targets, weights)
+
+    @staticmethod
+    def from_decisions(decisions: Any, gamma: float, policy: Any = None, actions: Any = None) -> "Process":
+        """From the `Decisions` that a reader or a builtin lists, with a policy and actions in any of their forms."""
+        from meanfield.readers.processes.actions import from_decisions
+
+        return from_decisions(decisions, gamma, policy, actions)
 
     @staticmethod
     def from_gymnasium(environment: Any, gamma: float, **options: Any) -> "Process":
@@ -92,7 +110,7 @@ class Process:
         """From a continuous state space, by quadrature. See `meanfield.readers.processes.quadrature.from_kernel`."""
         from meanfield.readers.processes.quadrature import from_kernel
 
-        return from_kernel(density, reward, box, nodes, gamma, **options)
+        return checks.called(from_kernel, density, reward, box, nodes, gamma, **options)
 
     def __repr__(self) -> str:
         return f"<Process: {self.size:,} states, {len(self.transitions.source):,} transitions, γ = {self.gamma:g}>"
@@ -218,7 +236,23 @@ class Process:
 
     def with_actions(self, inputs: ArrayLike, names: Sequence[str] | None = None) -> "Process":
         """A copy whose actions enter the network by these `inputs`, one row for each, and not one-hot."""
-        return replace(self, choices=self.required_choices.with_inputs(inputs, names))
+        if names is not None and len(set(names)) < len(names):
+            raise InputError(f"The actions are named {listing(names)}. Name each once.")
+        choices = self.required_choices.with_inputs(finite_array(inputs, "actions", LARGEST_INPUT), names)
+        # In the order of states and actions, however the process was built: stored outputs rely on it.
+        order = np.lexsort((choices.action, choices.state))
+        moves = replace(choices.moves, source=np.argsort(order)[choices.moves.source])
+        choices = replace(choices, action=choices.action[order], share=choices.share[order], moves=moves)
+        return replace(self, choices=choices)
+
+    def with_rewards_scaled(self, factor: float) -> "Process":
+        """A copy whose every reward is `factor` times as large."""
+
+        def scaled(moves: Transitions) -> Transitions:
+            return replace(moves, reward=factor * moves.reward)
+
+        choices = self.choices and replace(self.choices, moves=scaled(self.choices.moves))
+        return replace(self, transitions=scaled(self.transitions), choices=choices)
 
     @property
     def start_law(self) -> Array:
@@ -237,7 +271,7 @@ class Process:
     def _law(self, weights: ArrayLike | None, name: str) -> Array | None:
         if weights is None:
             return None
-        law = finite_array(weights, name)
+        law = without_round_off(finite_array(weights, name))
         if law.shape != (self.size,):
             raise InputError(f"{name} has shape {law.shape}. Give one weight for each of the {self.size:,} states.")
         if law.min() < 0:
@@ -252,6 +286,14 @@ class Process:
         worst = np.abs(total - 1).argmax()
         if abs(total[worst] - 1) > 1e-9:
             raise InputError(f"The probabilities of state {self.names[worst]} sum to {total[worst]}. Make it 1.")
+
+    def _check_choices(self) -> None:
+        if self.choices is None:
+            return
+        moves = self.choices.moves.scaled(self.choices.share[self.choices.moves.source])
+        made = replace(moves, source=self.choices.state[moves.source]).take(moves.probability > 0)
+        if not all(map(np.array_equal, vars(made).values(), vars(self.transitions).values())):
+            raise InputError("The transitions are not those that the actions make. Replace choices too, or with None.")
 
     def _check_value_exists(self) -> None:
         if self.gamma < 1:

@@ -10,6 +10,10 @@ from meanfield.errors import InputError
 TERMINATED = -1
 MAX_STATES = 1_000_000
 MAX_TRANSITIONS = 20_000_000
+LARGEST_REWARD = 1e100  # the square of a value must not overflow
+SINGLE_ROUND_OFF = 8 * float(np.finfo(np.float32).eps)  # what a few sums in single precision leave of 1
+_DOUBLE_ROUND_OFF = 2 * float(np.finfo(float).eps)
+_LAST_BIT = 2.0**-60  # differences of ordinary probabilities are multiples of this
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +40,13 @@ class Transitions:
             index = getattr(self, name)
             if index.dtype.kind != "i" or ((index < lowest) | (index >= size)).any():
                 raise InputError(f"{name} holds something other than whole numbers from {lowest} to {size - 1}.")
-        wrong = ~(np.isfinite(self.probability) & (self.probability >= 0) & np.isfinite(self.reward))
+        wrong = ~(np.isfinite(self.probability) & (self.probability >= 0) & (np.abs(self.reward) <= LARGEST_REWARD))
         if wrong.any():
             at = wrong.argmax()
             raise InputError(
                 f"The transition from state {self.source[at]} to {self.target[at]} has probability "
-                f"{self.probability[at]} and reward {self.reward[at]}. Give finite numbers, the first from 0 up."
+                f"{self.probability[at]} and reward {self.reward[at]}. Give a probability from 0 up, and a reward "
+                f"within ±{LARGEST_REWARD:g}."
             )
 
 
@@ -53,6 +58,14 @@ def check_size(states: int, transitions: int = 0) -> None:
             f"The process has {transitions:,} transitions, and the limit is {MAX_TRANSITIONS:,}. "
             "Merge states, or drop the least likely transitions."
         )
+
+
+def without_round_off(weights: Array) -> Array:
+    """With 0 for what an entry such as 1 − 0.8 − 0.2 leaves. Even if positive, that could join two closed classes."""
+    negative = (weights < 0) & (weights >= -SINGLE_ROUND_OFF * min(1.0, weights.max(initial=0)))
+    positive = (weights > 0) & (weights <= _DOUBLE_ROUND_OFF * min(1.0, weights.max(initial=0)))
+    positive[positive] = weights[positive] % _LAST_BIT == 0
+    return np.where(negative | positive, 0.0, weights)
 
 
 def cumulative_table(source: Array, probability: Array, size: int) -> tuple[Array, Array, Array, Array]:

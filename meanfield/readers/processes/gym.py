@@ -8,14 +8,20 @@ from numpy.typing import ArrayLike
 
 from meanfield.arrays import Array
 from meanfield.errors import InputError
-from meanfield.model.processes.decisions import Decisions, Policy, numbered
+from meanfield.model.processes.decisions import Actions, Decisions, Policy, numbered
 from meanfield.model.processes.grids import grid_inputs
 from meanfield.model.processes.process import Process
 from meanfield.model.processes.transitions import TERMINATED, Transitions
 
 
 def from_gymnasium(
-    environment: Any, gamma: float, *, policy: Policy = None, states: ArrayLike | None = None, **options: Any
+    environment: Any,
+    gamma: float,
+    *,
+    policy: Policy = None,
+    actions: Actions = None,
+    states: ArrayLike | None = None,
+    **options: Any,
 ) -> Process:
     """`environment` is one that lists its transitions as `P`, or its id, with `options` for `gymnasium.make`.
 
@@ -38,7 +44,8 @@ def from_gymnasium(
     moves = Transitions(source.astype(int), np.where(ends, TERMINATED, target).astype(int), probability, reward)
     inputs = _coordinates(core, size) if states is None else states
     start = getattr(core, "initial_state_distrib", None)
-    return Decisions(moves, inputs, numbered(size), action.astype(int), numbered(count), start).under(policy, gamma)
+    decisions = Decisions(moves, inputs, numbered(size), action.astype(int), numbered(count), start)
+    return Process.from_decisions(decisions, gamma, policy, actions)
 
 
 def _made(name: str, options: dict[str, Any]) -> Any:

@@ -20,6 +20,7 @@ dependencies:
   - typer
   - rich
   - jinja2
+  - plotly
   - meshio
   - threadpoolctl
   - psutil

@@ -1,17 +1,9 @@
-"""Seeded random problems, and reference answers that share no code with meanfield."""
+"""Seeded random problems, as plain numbers: ordinary ones, hard starts, and control."""
 
 import numpy as np
-from scipy.integrate import solve_ivp
-from scipy.special import erf, expit
-from scipy.stats import norm, qmc
 
 ACTIVATIONS = ("tanh", "sigmoid", "erf", "relu", "softplus", "linear", "gaussian")
-SCRAMBLES = 4
-MOST_STAGES = 40_000
-
-
-class NoReference(Exception):
-    """The reference's steps became too short to finish."""
+HARD, CONTROL = 1000, 2000  # the first seeds of these families
 
 
 def log_uniform(rng, low, high, size=None):
@@ -19,7 +11,11 @@ def log_uniform(rng, low, high, size=None):
 
 
 def draw(seed):
-    """A problem as plain numbers. P is substochastic where the chain has episodes."""
+    return control(seed) if seed >= CONTROL else hard_start(seed) if seed >= HARD else ordinary(seed)
+
+
+def ordinary(seed):
+    """P is substochastic where the chain has episodes."""
     rng = np.random.default_rng([2027, seed])
     activation, size = ACTIVATIONS[seed % len(ACTIVATIONS)], int(rng.integers(4, 13))
     inputs = 2 if rng.random() < 0.25 else 1
@@ -53,88 +49,67 @@ def draw(seed):
     }
 
 
-def neuron(spec, w):
-    """σ (S, n), and a function from c to Σ_s c_s ∇σ (D, n)."""
-    states = spec["states"]
-    if spec["activation"] == "gaussian":
-        offset = (states.T[:, :, None] - w[:, None]) / spec["width"]
-        sigma = np.exp(-0.5 * (offset**2).sum(axis=0))
-        return sigma, lambda c: c @ (offset * sigma) / spec["width"]
-    x = np.column_stack([states, np.ones(len(states))]) if spec["bias"] else states
-    z = x @ w
-    sigma, slope = {
-        "tanh": lambda: (f := 1 - 2 / (np.exp(2 * z.clip(max=40)) + 1), 1 - f * f),
-        "sigmoid": lambda: (f := expit(z), f * (1 - f)),
-        "erf": lambda: (erf(z), 2 / np.sqrt(np.pi) * np.exp(-z * z)),
-        "relu": lambda: (np.maximum(z, 0), (z > 0).astype(float)),
-        "softplus": lambda: (np.logaddexp(0, z), expit(z)),
-        "linear": lambda: (z, np.ones_like(z)),
-    }[spec["activation"]]()
-    return sigma, lambda c: (x.T * c) @ slope
+def hard_start(seed):
+    """In turn: ReLU neurons that are mostly dead, spreads from 1e-6 to 10, rewards from 1e-8 to 1e3, and V* = 0."""
+    spec, rng = ordinary(seed), np.random.default_rng([2028, seed])
+    spec |= {"tolerance": max(spec["tolerance"], 1e-3), "alpha": 1.0}
+    size = len(spec["mean"])
+    largest = np.abs(np.linalg.solve(np.eye(len(spec["P"])) - spec["gamma"] * spec["P"], spec["r"])).max()
+    spec["r"] = spec["r"] / largest
+    if seed % 4 == 0:
+        spec["states"], spread = spec["states"][:, :1], rng.uniform(0.2, 0.5)
+        bias = -rng.uniform(3, 7) * spread * np.sqrt(2)
+        spec |= {"activation": "relu", "bias": True, "width": None, "times": np.array([0, 0.1, 0.3, 1]) * 600}
+        spec |= {"mean": np.array([0, 0, bias]), "std": np.array([1, spread, spread]), "widen": [1.3, 3.5, 3.5]}
+    elif seed % 4 == 1:
+        spec |= {
+            "mean": np.zeros(size),
+            "std": log_uniform(rng, 1e-6, 10, size if rng.random() < 0.5 else 1) * np.ones(size),
+        }
+        spec["times"] = spec["times"] * (4 if spec["std"].max() < 0.01 else 1)
+    elif seed % 4 == 2:
+        spec |= {"r": spec["r"] * 10.0 ** rng.choice([-8, -6, -4, 2, 3]), "mean": spec["mean"] * (np.arange(size) > 0)}
+    else:
+        spec |= {"r": 0 * spec["r"], "mean": np.append(log_uniform(rng, 1e-3, 1), rng.normal(0, 0.7, size - 1))}
+    return spec
 
 
-def step_accuracy(spec):
-    """Linear neurons converge so completely that the steps' noise would be all of the error."""
-    return 1e-9 if spec["activation"] == "linear" else spec["tolerance"] / 100
-
-
-def one_scramble(spec, points, seed):
-    P, alpha, size = spec["P"], spec["alpha"], len(spec["mean"])
-    restarted = P + (1 - P.sum(axis=1, keepdims=True)) / len(P)
-    mu = np.linalg.lstsq(np.vstack([restarted.T - np.eye(len(P)), np.ones(len(P))]), np.eye(len(P) + 1)[-1])[0]
-    # Points 1.3 times too wide, weighted back, and mirrored in a.
-    z = 1.3 * norm.ppf(qmc.Sobol(size, seed=seed).random(points) + 2.0**-31).T
-    z = np.hstack([z, z * np.where(np.arange(size) == 0, -1, 1)[:, None]])
-    weight = np.exp(-0.5 * (1 - 1 / 1.3**2) * (z * z).sum(axis=0))
-    weight /= weight.sum()
-    start = spec["mean"][:, None] + spec["std"][:, None] * z
-    blocks = [slice(k, k + 2048) for k in range(0, 2 * points, 2048)]
-
-    def state(moved):
-        theta = start + moved.reshape(size, -1) / alpha
-        neurons = [neuron(spec, theta[1:, block]) for block in blocks]
-        return (
-            theta,
-            neurons,
-            alpha * sum(n[0] @ (weight[b] * theta[0, b]) for n, b in zip(neurons, blocks, strict=True)),
-        )
-
-    calls = iter(range(MOST_STAGES))
-
-    def rate(_, moved):
-        if next(calls, None) is None:
-            raise NoReference
-        theta, neurons, value = state(moved)
-        c = mu * (spec["r"] + spec["gamma"] * P @ value - value)
-        parts = [np.vstack([c @ s, theta[0, b] * pull(c)]) for (s, pull), b in zip(neurons, blocks, strict=True)]
-        return np.hstack(parts).ravel()
-
-    initial = state(np.zeros(start.size))[2]
-    scale = max(np.abs(np.linalg.solve(np.eye(len(P)) - spec["gamma"] * P, spec["r"])).max(), np.abs(initial).max())
-    accuracy = step_accuracy(spec)
-    floor = accuracy * min(scale, alpha * spec["std"].min())
-    path = solve_ivp(
-        rate, spec["times"][[0, -1]], np.zeros(start.size), t_eval=spec["times"], rtol=accuracy, atol=floor
+def control(seed):
+    """P is (action, state, state) and r is (state, action). In turn: Q-learning, hard and soft, and policy gradient."""
+    spec, rng = ordinary(seed), np.random.default_rng([2029, seed])
+    size, actions = int(rng.integers(3, 7)), int(rng.integers(2, 4))
+    P = rng.random((actions, size, size)) * (rng.random((actions, size, size)) < 0.4) + 0.2 * np.roll(
+        np.eye(size), 1, 1
     )
-    return np.array([state(moved)[2] for moved in path.y.T]), scale, path.nfev
-
-
-def reference(spec, most_pairs=2.5e9):
-    """V at the saved times, its scale, and twice its standard error in that unit, aimed at tolerance / 5."""
-    points = 2048
-    while True:
-        values, scales, stages = zip(*(one_scramble(spec, points, 1000 + k) for k in range(SCRAMBLES)), strict=True)
-        uncertainty = 2 * np.std(values, axis=0, ddof=1).max() / np.sqrt(SCRAMBLES) / np.mean(scales)
-        growth = 2 if uncertainty < 0.3 * spec["tolerance"] else 4
-        if uncertainty <= spec["tolerance"] / 5 or 2 * points * growth * len(spec["P"]) * sum(stages) > most_pairs:
-            return np.mean(values, axis=0), float(np.mean(scales)), float(uncertainty)
-        points *= growth
+    dimension, is_q = 3 + spec["bias"], seed % 3 < 2
+    times = np.array([0, 0.1, 0.3, 1]) * float(f"{log_uniform(rng, *((20, 200) if is_q else (3, 30))):.2g}")
+    return spec | {
+        "P": P / P.sum(axis=2, keepdims=True),
+        "r": rng.normal(0, 0.4, (size, actions)),
+        "gamma": rng.uniform(0.5, 0.9),
+        "states": rng.uniform(-1, 1, (size, 1)),
+        "actions": np.linspace(-1, 1, actions)[:, None],
+        "rule": "q-learning" if is_q else "policy-gradient",
+        "entropy": 0.0 if seed % 3 == 0 or seed % 12 == 2 else log_uniform(rng, 0.03, 0.5),
+        "target_period": times[-1] / rng.uniform(4, 12) if is_q and rng.random() < 0.4 else None,
+        "alpha": 1.0 if rng.random() < 0.7 else float(log_uniform(rng, 1, 30)),
+        "mean": rng.normal(0, 0.3, dimension) * (rng.random() < 0.3),
+        "std": log_uniform(rng, 0.5, 1.5, dimension),
+        "times": times,
+        "tolerance": max(spec["tolerance"], 1e-3),
+    }
 
 
 def as_problem(spec, **options):
     import meanfield as mf
 
-    process = mf.Process.from_arrays(spec["P"], spec["r"], spec["states"], spec["gamma"], episodic=True)
+    if "rule" in spec:
+        process = mf.Process.from_arrays(spec["P"], spec["r"], spec["states"], spec["gamma"], layout="pymdptoolbox")
+        process = process.with_actions(spec["actions"])
+        rule = {"q-learning": mf.QLearning, "policy-gradient": mf.PolicyGradient}[spec["rule"]](spec["entropy"])
+        options |= {"rule": rule, "dynamics": mf.Dynamics(target_period=spec["target_period"])}
+    else:
+        process = mf.Process.from_arrays(spec["P"], spec["r"], spec["states"], spec["gamma"], episodic=True)
     network = mf.Network(spec["activation"], spec["bias"], spec["alpha"], spec["width"])
     return mf.Problem(
         process, network, mf.Gaussian(spec["mean"], spec["std"]), spec["times"], spec["tolerance"], **options

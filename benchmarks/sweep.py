@@ -1,6 +1,8 @@
 """Is `ok` true? Solve random problems, and compare each result and its error estimate with a reference.
 
-python benchmarks/sweep.py [--problems 100] [--first 0] [--budget 600]
+    python benchmarks/sweep.py [--family ordinary|hard|control] [--methods default fem characteristics] [--budget 600]
+
+V is judged at the saved times and at the film's times between them, and the second moments at the saved times.
 """
 
 import argparse
@@ -8,93 +10,134 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
-from itertools import count, islice
+from itertools import count, islice, pairwise
 from multiprocessing import get_context
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from random_problems import NoReference, as_problem, draw, reference, step_accuracy
-
-import meanfield as mf
+from random_problems import CONTROL, HARD, as_problem, draw
+from references import NoReference, Reference, reference, renewals
+from scipy.interpolate import CubicSpline
 
 CACHE = Path(__file__).parent / ".cache"
+FAMILIES = {"ordinary": (0, 100), "hard": (HARD, 32), "control": (CONTROL, 30)}  # first seed, and count
+
+
+class Trial(NamedTuple):
+    ok: bool
+    error: float
+    estimate: float
+    tolerance: float
+    uncertainty: float  # of the reference
+    moment_excess: float  # the moments' error, beyond the reference's uncertainty, over what is allowed
+    raised: bool  # whether the tolerance was, for a coarse reference
+    seconds: float
+    on_mesh: bool
+
+
+def cached(name, compute):
+    if not (path := CACHE / f"{name}.npz").exists():
+        CACHE.mkdir(exist_ok=True)
+        np.savez(path, *compute())
+    return Reference(*np.load(path).values())
 
 
 def answer(seed):
-    """The problem and its reference. Where that is not good to a fifth of the tolerance, the tolerance is raised."""
-    spec, path = draw(seed), CACHE / f"reference-{seed}.npz"
-    if not path.exists():
-        CACHE.mkdir(exist_ok=True)
-        np.savez(path, *reference(spec))
-    value, scale, uncertainty = np.load(path).values()
-    uncertainty = np.hypot(uncertainty, step_accuracy(spec))
-    return spec | {"tolerance": max(spec["tolerance"], 5 * float(uncertainty))}, value, float(scale), float(uncertainty)
+    return cached(f"answer-{seed}", lambda: reference(draw(seed)))
 
 
 def finer_answer(seed):
-    """A reference that aims 300 times lower, as far as it can afford."""
-    spec, path = draw(seed), CACHE / f"reference-{seed}-finer.npz"
-    spec["tolerance"] /= 300
-    if not path.exists():
-        np.savez(path, *reference(spec, most_pairs=1e9))
-    value, scale, uncertainty = np.load(path).values()
-    return value, float(scale), float(np.hypot(uncertainty, step_accuracy(spec)))
+    """A reference that aims 30 times lower, as far as it can afford."""
+    spec = draw(seed)
+    return cached(f"answer-{seed}-finer", lambda: reference(spec | {"tolerance": spec["tolerance"] / 30}, 1e9))
 
 
 def has_reference(seed):
-    if not (marker := CACHE / f"reference-{seed}.none").exists():
+    if not (marker := CACHE / f"answer-{seed}.none").exists():
         try:
             return bool(answer(seed))
         except NoReference:
             marker.touch()
-    print(f"{seed:3} is left out: it has no reference", flush=True)
+    print(f"{seed:4} is left out: it has no reference", flush=True)
     return False
 
 
+def value_error(result, exact, spec):
+    """At the saved times and the film's. The reference is splined between the renewals of a target."""
+    times, values = result.time, result.value
+    if result.film is not None:
+        times, values = np.append(times, result.film.time), np.vstack([values, result.film.value])
+    error = 0.0
+    for begin, end in pairwise(renewals(spec)):
+        known, asked = ((begin <= t) & (t <= end) for t in (exact.time, times))
+        spline = CubicSpline(exact.time[known], exact.value[known])
+        error = max(error, np.abs(values[asked] - spline(times[asked])).max(initial=0))
+    return error / exact.scale
+
+
 def trial(seed, method, budget):
-    spec, value, scale, uncertainty = answer(seed)
+    import meanfield as mf
+
+    drawn, exact = draw(seed), answer(seed)
+    # Where the reference is not good to a fifth of the tolerance, the tolerance is raised.
+    spec = drawn | {"tolerance": min(0.5, max(drawn["tolerance"], 5 * exact.uncertainty.max()))}
     started = time.process_time()
-    result = mf.solve(as_problem(spec, budget=budget), method)
-    error = np.abs(result.value - value[: len(result.value)]).max(initial=0) / scale
-    if error > result.error_estimate:  # either the estimate fails, or the reference is too coarse to judge it
-        with suppress(NoReference):
-            value, scale, uncertainty = min((value, scale, uncertainty), finer_answer(seed), key=lambda one: one[2])
-        error = np.abs(result.value - value[: len(result.value)]).max(initial=0) / scale
-    attempts = " ".join(
-        f"{a['dofs'] / 1e3:.0f}k×{a['stages']}:{a['ended'][:4]}:{a['gap']:.0e}"
-        for a in result.details.get("attempts", [])
-    )
+    result = mf.solve(as_problem(spec, budget=budget), None if method == "default" else method, threads=1)
+    seconds, ok = time.process_time() - started, result.status == "ok"
+    if ok and value_error(result, exact, spec) > result.error_estimate + exact.uncertainty.max():
+        with suppress(NoReference):  # either the estimate fails, or the reference is too coarse to judge it
+            exact = min(exact, finer_answer(seed), key=lambda one: one.uncertainty.max())
+    error, saved = value_error(result, exact, spec), np.searchsorted(exact.time, result.time)
+    moments = np.abs(result.second_moment / exact.second_moment[saved] - 1) - exact.moment_uncertainty[saved]
+    excess = moments.max(initial=0) / max(0.02, 5 * spec["tolerance"])
     print(
-        f"{seed:3} {spec['activation']:8} d={len(spec['mean'])} α={spec['alpha']:<5.3g} scale={scale:<6.2g} "
-        f"tol={spec['tolerance']:.0e} {method[:4]} {result.status:10} error={error:.1e} "
-        f"estimate={result.error_estimate:.1e} {time.process_time() - started:5.1f} s {attempts}",
+        f"{seed:4} {spec['activation']:8} d={len(spec['mean'])} α={spec['alpha']:<5.3g} scale={exact.scale:<7.2g} "
+        f"tol={spec['tolerance']:.0e} {method[:4]}:{result.method[:4]} {result.status:10} error={error:.1e} "
+        f"estimate={result.error_estimate:.1e} moments={excess:.2f} {seconds:5.1f} s"
+        f"{' WRONG' * bool(ok and (error > spec['tolerance'] or excess > 1))}",
         flush=True,
     )
-    return result.status == "ok", error, result.error_estimate, spec["tolerance"], uncertainty, draw(seed)["tolerance"]
+    facts = result.error_estimate, spec["tolerance"], exact.uncertainty.max(), excess
+    return Trial(ok, error, *facts, spec["tolerance"] > drawn["tolerance"], seconds, result.method == "fem")
 
 
-def summarise(method, trials):
-    ok, error, estimate, tolerance, uncertainty, drawn = np.array(trials).T
-    ok, loose, finite = ok.astype(bool), tolerance >= 1e-3, np.isfinite(estimate)
+def summarise(method, found):
+    ok, loose = found.ok, found.tolerance >= 1e-3
     print(
         f"{method}: ok on {ok.sum()} of {len(ok)}, and on {(ok & loose).sum()} of {loose.sum()} at 1e-3 or looser; "
-        f"ok above the tolerance {(ok & (error > tolerance)).sum()}; "
-        f"largest error / estimate {(error / estimate).max():.2f} "
-        f"({((error - uncertainty) / estimate).max():.2f} less the reference's uncertainty); "
-        f"median estimate / error {np.median((estimate / error)[finite]):.1f}; "
-        f"tolerances raised for the reference {(tolerance > drawn).sum()}"
+        f"on the mesh {found.on_mesh.sum()}; ok above the tolerance {(ok & (found.error > found.tolerance)).sum()}, "
+        f"and with wrong moments {(ok & (found.moment_excess > 1)).sum()}; largest error / estimate, less the "
+        f"reference's uncertainty, {((found.error - found.uncertainty) / found.estimate)[ok].max(initial=0):.2f}; "
+        f"median estimate / error {np.median((found.estimate / found.error)[ok]):.1f}; "
+        f"tolerances raised for the reference {found.raised.sum()}; "
+        f"seconds, median {np.median(found.seconds):.1f} and most {found.seconds.max():.1f}"
+    )
+
+
+def compare_times(default, others):
+    """The default should take at most three times what the quicker successful method does, plus 10 s."""
+    quicker = np.min([np.where(found.ok, found.seconds, np.inf) for found in others], axis=0)
+    share = default.seconds / (3 * quicker + 10)
+    print(
+        f"default: over three times the quicker method plus 10 s on {(share > 1).sum()}; at most {share.max():.2f} of it"
     )
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--problems", type=int, default=100)
-    parser.add_argument("--first", type=int, default=0)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--family", choices=FAMILIES, default="ordinary")
+    parser.add_argument("--seeds", type=int, nargs="*", help="in place of a family")
     parser.add_argument("--budget", type=float, default=600)
-    parser.add_argument("--methods", nargs="*", default=["characteristics", "fem"])
+    parser.add_argument("--methods", nargs="*", default=["default", "characteristics", "fem"])
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
-    seeds = list(islice(filter(has_reference, count(options.first)), options.problems))
+    first, size = FAMILIES[options.family]
+    seeds, results = options.seeds or list(islice(filter(has_reference, count(first)), size)), {}
     with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
         for method in options.methods:
-            summarise(method, list(pool.map(partial(trial, method=method, budget=options.budget), seeds)))
+            trials = pool.map(partial(trial, method=method, budget=options.budget), seeds)
+            results[method] = Trial(*map(np.array, zip(*trials, strict=True)))
+            summarise(method, results[method])
+    if "default" in results and len(results) > 1:
+        compare_times(results.pop("default"), results.values())

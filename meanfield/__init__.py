@@ -47,6 +47,9 @@ if TYPE_CHECKING:
     from meanfield.results.result import Result as Result
     from meanfield.runs.job import solve as solve
     from meanfield.solvers.parametric import parametric_td as parametric_td
+    from meanfield.solvers.steady.state import NoSteadyState as NoSteadyState
+    from meanfield.solvers.steady.state import SteadyState as SteadyState
+    from meanfield.solvers.steady.state import steady_state as steady_state
     from meanfield.solvers.tabular import tabular_td as tabular_td
 
 # Imported on first use, so that `meanfield --help` loads no numerical library.
@@ -61,6 +64,9 @@ _HOMES = {
     "Particles": "model.problem",
     "Problem": "model.problem",
     "Process": "model.processes.process",
+    "steady_state": "solvers.steady.state",
+    "SteadyState": "solvers.steady.state",
+    "NoSteadyState": "solvers.steady.state",
     "Dynamics": "model.dynamics",
     "QLearning": "model.rules.q_learning",
     "PolicyGradient": "model.rules.policy_gradient",

@@ -18,7 +18,13 @@ from meanfield.results.result import Result
 from meanfield.solvers.clouds.flow import Flow
 from meanfield.solvers.lazy import initial_kernel
 from meanfield.solvers.lazy import method as kernel
-from meanfield.solvers.lazy.frozen import FrozenFlow, spectrum
+from meanfield.solvers.lazy.exponential import response
+from meanfield.solvers.lazy.frozen import Frozen, spectrum
+
+_NOT_LINEAR = (
+    "The lazy theorems are about linear learning, with no control, target network or decay of the output bias. "
+    'Use mf.solve(problem, "kernel") for those.'
+)
 
 
 def tangent_kernel(problem: Problem, neurons: ArrayLike | None = None, weights: ArrayLike | None = None) -> Array:
@@ -75,11 +81,18 @@ class LazyLimit:
         rebuilt = (self._basis * self._eigenvalues) @ self._basis.T
         if np.abs(rebuilt - self.kernel).max() > 1e-6 * np.abs(self.kernel).max():
             raise InputError("kernel is not symmetric and positive semi-definite. Give J Jᵀ for a Jacobian J.")
-        self._flow = FrozenFlow(self.kernel, self.rule.drive(process), self.initial)
+        self._drive = self.rule.drive(process)
+        if not self._drive.is_affine:
+            raise InputError(_NOT_LINEAR)
+        self._frozen = Frozen(self.kernel, self._drive, self.initial)
+        self._generator = self._frozen.generator(self._drive, np.zeros(self._frozen.factor.shape[1]))
 
     @classmethod
     def of(cls, problem: Problem, neurons: ArrayLike | None = None, weights: ArrayLike | None = None) -> "LazyLimit":
         """The limit of one network with these `neurons` (N, d), or without them, of the infinitely wide one."""
+        dynamics = problem.dynamics
+        if not problem.drive.is_affine or dynamics.target_period or problem.equation.motion.bias_decay:
+            raise InputError(_NOT_LINEAR)
         return cls(problem.process, *_kernel_and_value(problem, neurons, weights), problem.rule)
 
     @property
@@ -96,7 +109,8 @@ class LazyLimit:
         when = np.ravel(finite_array(times, "times"))
         if (when < 0).any():
             raise InputError(f"times holds {when.min():g}. Give times from 0 up.")
-        return self._flow(when)
+        forcing = self._frozen.velocity(self._drive, np.zeros(len(self._generator)))
+        return self._frozen.output(response(self._generator, forcing[:, None], when).T)
 
     def rkhs_norm(self, f: ArrayLike) -> Array:
         """‖f‖₀ = √(fᵀK_0⁻¹f) along the last axis. It is infinite outside the range of K_0."""
@@ -113,7 +127,7 @@ class LazyLimit:
     def fixed_point(self) -> Array:
         """Ṽ (S,), where learning stands still; for TD(0), Π₀δ = 0 there. V_t tends to it if `rate` is positive."""
         # Unit columns keep the kernel's conditioning out of the system.
-        basis, drive = self._flow.factor / np.linalg.norm(self._flow.factor, axis=0), self.rule.drive(self.process)
+        basis, drive = self._frozen.factor / np.linalg.norm(self._frozen.factor, axis=0), self._drive
         try:
             return self.initial + basis @ np.linalg.solve(
                 basis.T @ drive.coupling(self.initial)(basis), basis.T @ drive(self.initial)
@@ -136,12 +150,12 @@ class LazyLimit:
     @property
     def rate(self) -> float:
         """‖V_t − Ṽ‖₀² falls as exp(−rate·t) in the long run. Over-parametrised, Ṽ = V*. Negative means divergence."""
-        return 2 * float(eigvals(self._flow.generator).real.min(initial=np.inf))
+        return 2 * float(eigvals(self._generator).real.min(initial=np.inf))
 
     @property
     def guaranteed_rate(self) -> float:
         """The largest k with ‖V_t − Ṽ‖₀² ≤ exp(−kt) ‖V_0 − Ṽ‖₀² at all times and from every start."""
-        return float(eigvalsh(self._flow.generator + self._flow.generator.T).min(initial=np.inf))
+        return float(eigvalsh(self._generator + self._generator.T).min(initial=np.inf))
 
     @cached_property
     def _projection(self) -> Array:
@@ -156,8 +170,14 @@ class LazyLimit:
 
 
 def _kernel_and_value(problem: Problem, neurons: ArrayLike | None, weights: ArrayLike | None) -> tuple[Array, Array]:
+    """With the output bias at its start."""
+    of_neurons, output = _of_neurons(problem, neurons, weights)
+    return of_neurons + problem.equation.motion.bias_gain, output + problem.initial_output_bias
+
+
+def _of_neurons(problem: Problem, neurons: ArrayLike | None, weights: ArrayLike | None) -> tuple[Array, Array]:
     if neurons is None:
-        kernel.check(problem, Ranks())
+        kernel.check(problem.replace(dynamics=replace(problem.dynamics, noise=0.0, decay=0.0)), Ranks())
         return initial_kernel.closed_form(problem) if initial_kernel.has_closed_form(problem) else _integrated(problem)
     theta = finite_array(neurons, "neurons")
     if theta.ndim != 2 or theta.shape[1] != problem.dimension or not len(theta):

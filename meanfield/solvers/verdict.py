@@ -8,6 +8,7 @@ from meanfield.arrays import Array
 from meanfield.model.equation import DIVERGENCE
 from meanfield.model.problem import Problem
 from meanfield.results.result import Result, Status
+from meanfield.solvers.lazy.rest import growth_from_rest
 
 
 def conclude(
@@ -49,6 +50,12 @@ def conclude(
         status = "unresolved"
         miss = f"The error estimate {estimate:.1e} misses the tolerance {problem.tolerance:.1e}."
         message = f"{fault or miss} The tolerance holds {extent}. {advice}"
+    if status == "ok" and (rate := growth_from_rest(problem, output)):
+        message = (
+            f"V does not move, and that is exact. But this rest point is unstable: a small departure grows as "
+            f"exp({rate:.3g} t), so a real network will leave it. See that with --method particles."
+        )
+        fields["details"] = fields.get("details", {}) | {"unstable_rate": rate}
     return Result(
         method=method,
         status=status,

@@ -51,7 +51,7 @@ class Drive(ABC):
         )
 
     def with_target(self, target: Array) -> "Drive":
-        """The same rule, bootstrapping from the fixed output `target` in place of f."""
+        """The same rule, bootstrapping from the fixed output `target`. If it is affine, its M is the same for all."""
         raise InputError("This rule does not bootstrap, so it has no target network. Remove learning.target_period.")
 
     @property

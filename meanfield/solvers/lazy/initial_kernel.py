@@ -1,4 +1,4 @@
-"""K_0 = E[σσ] + E[a²] E[∇σ·∇σ] and V_0 = α E[a σ] under ν_0: in closed form where there is one, or by quadrature."""
+"""K_0 = k_a E[σσ] + k_w E[a²] E[∇σ·∇σ] and α E[a σ] under ν_0: in closed form where there is one, or by quadrature."""
 
 from collections.abc import Callable
 
@@ -9,12 +9,12 @@ from meanfield.arrays import Array
 from meanfield.compute.ranks import Ranks
 from meanfield.model.initial import Gaussian
 from meanfield.model.problem import Problem
-from meanfield.solvers.clouds.characteristics import SCRAMBLES, neuron_count
 from meanfield.solvers.clouds.flow import Flow
 from meanfield.solvers.clouds.quadrature import quadrature_cloud
 from meanfield.solvers.work import PAIRS_PER_SECOND
 
 FLOPS_PER_SECOND = 2e10  # of dense algebra, in the nominal seconds of `solve.budget`
+SCRAMBLES = 6
 FIRST_POINTS = 1024
 MAX_POINTS = 1 << 22
 
@@ -31,12 +31,14 @@ def closed_form(problem: Problem) -> tuple[Array, Array]:
     formula, law = _formula(problem), problem.initial
     assert formula is not None
     mean, outer, inner = formula(problem, law.mean[1:], law.std[1:])
-    return outer + (law.mean[0] ** 2 + law.std[0] ** 2) * inner, problem.network.alpha * law.mean[0] * mean
+    of_a, of_w = problem.equation.motion.gain[:2]
+    kernel = of_a * outer + of_w * (law.mean[0] ** 2 + law.std[0] ** 2) * inner
+    return kernel, problem.network.alpha * law.mean[0] * mean
 
 
 def quadrature(problem: Problem, points: int, ranks: Ranks) -> tuple[Array, Array]:
     """K_0 (scramble, S, S) and V_0 (scramble, S) from independent scrambles of a quadrature. Collective."""
-    size, law = problem.process.size, problem.initial
+    size, law = problem.equation.size, problem.initial
     kernels, values = np.empty((SCRAMBLES, size, size)), np.zeros((SCRAMBLES, size))
     # An exact zero matters: from round-off, an unstable problem that is at rest would diverge.
     starts_at_zero = law.mean[0] == 0 and (len(law.components) == 1 or law.can_double)
@@ -49,8 +51,12 @@ def quadrature(problem: Problem, points: int, ranks: Ranks) -> tuple[Array, Arra
     return kernels, values
 
 
+def neuron_count(problem: Problem, points: int) -> int:
+    return 2 * points * len(problem.initial.components)
+
+
 def quadrature_seconds(problem: Problem, points: int) -> float:
-    size = problem.process.size
+    size = problem.equation.size
     per_neuron = 4 * size**2 / FLOPS_PER_SECOND + (2 * size + 30 * problem.dimension) / PAIRS_PER_SECOND
     return SCRAMBLES * neuron_count(problem, points) * per_neuron
 
@@ -93,7 +99,7 @@ def _bump(problem: Problem, mean: Array, std: Array) -> Moments:
     """Coordinate by coordinate, σ(s)σ(s′) times the law of w is a Gaussian in w."""
     assert problem.network.width is not None
     width = problem.network.width
-    inputs, variances = (problem.process.inputs - mean) / width, (std / width) ** 2
+    inputs, variances = (problem.features.inputs - mean) / width, (std / width) ** 2
     single = np.prod(np.exp(-0.5 * inputs**2 / (1 + variances)) / np.sqrt(1 + variances), axis=1)
     outer, offsets = np.ones((len(inputs),) * 2), np.zeros((len(inputs),) * 2)
     for s, variance in zip(inputs.T, variances, strict=True):

@@ -72,6 +72,7 @@ def conclude(
         actions=process.required_choices.action_names if by_action else (),
         output=by_action.get("output"),
         policy=by_action.get("policy"),
+        density_tolerance=problem.density_tolerance,
         valid_until=valid_until,
         diverged_at=diverged_at,
         message=message.strip(),

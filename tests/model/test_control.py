@@ -32,7 +32,9 @@ def test_the_policy_gradient_is_the_gradient_of_the_objective(seed, entropy):
     process, P, R, rng = decisions(seed)
     drive, logits = mf.PolicyGradient(entropy).drive(process), rng.normal(size=R.size)
     steps = 1e-5 * np.eye(R.size)
-    rises = [objective(process, P, R, logits + h, entropy) - objective(process, P, R, logits - h, entropy) for h in steps]
+    rises = [
+        objective(process, P, R, logits + h, entropy) - objective(process, P, R, logits - h, entropy) for h in steps
+    ]
     np.testing.assert_allclose(drive(logits), np.array(rises) / 2e-5, atol=1e-8)
     assert process.start @ drive.value(logits) == pytest.approx(objective(process, P, R, logits, entropy))
 
@@ -81,7 +83,9 @@ def test_the_coupling_is_the_derivative(rule, size):
 
 
 @pytest.mark.parametrize("sampling", Sampling)
-@pytest.mark.parametrize("rule", [mf.TD(0.5), mf.ResidualGradient(), mf.QLearning(0.3), mf.PolicyGradient(0.3)], ids=repr)
+@pytest.mark.parametrize(
+    "rule", [mf.TD(0.5), mf.ResidualGradient(), mf.QLearning(0.3), mf.PolicyGradient(0.3)], ids=repr
+)
 def test_samples_average_to_the_drive(rule, sampling):
     process, _, _, rng = decisions(1)
     drive, sampler = rule.drive(process), Sampler(2000, sampling)

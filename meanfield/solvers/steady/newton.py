@@ -2,7 +2,7 @@
 
 The unknowns are y = α c and the output bias b₀. With f = α E[a σ] + b₀ under the Gibbs law of y, they solve
 y = strength × drive(f) and db₀/dt = 0. Where Newton's method does not reach `strength` = 1 at once, it is raised to 1
-in steps from 0, whose solution is y = 0.
+in steps from 0, whose solution is y = 0. Where that branch turns back, y relaxes towards drive(f) to find another.
 """
 
 from dataclasses import dataclass
@@ -18,7 +18,8 @@ from meanfield.solvers.steady.nodes import Nodes
 _ITERATIONS = 60  # far from the solution, damped steps gain only a fixed factor each
 _HALVINGS = 30  # of one step
 _CONVERGED = 1e-10  # a full step that moves f by less than this share of its size is the last
-_SMALLEST_RISE = 1e-4  # of the strength: the branch of solutions turns back there, or ends
+_RELAXATIONS, _RELAXED_STEPS = 30, 10  # Newton's method is tried after each group of steps
+_SMALLEST_RISE = 1e-3  # of the strength: the branch of solutions turns back there, or ends
 
 
 class NoConvergence(ArithmeticError):
@@ -50,7 +51,7 @@ def solve_on(problem: Problem, nodes: Nodes, guess: Array | None) -> Solution:
         if found := system.newton(solution, min(1.0, strength + rise)):
             solution, strength, rise = found, strength + rise, 2 * rise
         elif (rise := rise / 4) < _SMALLEST_RISE:
-            raise NoConvergence
+            return system.relax(solution)
     return solution
 
 
@@ -64,7 +65,7 @@ class _System:
     def residual(self, solution: Solution, strength: float) -> Array:
         drive, problem = solution.law.law.drive, self.problem
         bias_velocity = problem.equation.bias_velocity(drive, solution.bias)
-        return np.append(drive - strength * problem.drive(solution.output), bias_velocity)
+        return np.append(drive - strength * problem.drive(solution.output), -bias_velocity)
 
     def jacobian(self, solution: Solution, strength: float) -> Array:
         """The bias's column is zero where it cannot move, so that the least-squares step leaves it be."""
@@ -73,7 +74,23 @@ class _System:
             [solution.law.covariance() / problem.dynamics.noise, np.full(size, float(motion.bias_gain > 0))]
         )
         upper = np.eye(size, size + 1) + strength * problem.drive.coupling(solution.output)(moves_output)
-        return np.vstack([upper, np.append(np.full(size, motion.bias_gain), -motion.bias_decay)])
+        return np.vstack([upper, np.append(np.full(size, -motion.bias_gain), motion.bias_decay)])
+
+    @np.errstate(all="ignore")
+    def relax(self, solution: Solution) -> Solution:
+        """Implicit steps down the residual, each short enough to follow what grows and to keep most of the law."""
+        for _ in range(_RELAXATIONS):
+            for _ in range(_RELAXED_STEPS):
+                if not np.isfinite(jacobian := self.jacobian(solution, 1.0)).all():
+                    raise NoConvergence
+                damping = 1 + 2 * max(0.0, -np.linalg.eigvals(jacobian).real.min())
+                step = -np.linalg.solve(jacobian + damping * np.eye(len(jacobian)), self.residual(solution, 1.0))
+                change = np.sqrt(abs(step[:-1] @ solution.law.covariance() @ step[:-1]))  # of α τ log ν
+                reach = self.problem.network.alpha * self.problem.dynamics.noise
+                solution = self.at(solution.unknowns + step / max(1.0, change / reach))
+            if found := self.newton(solution, 1.0):
+                return found
+        raise NoConvergence
 
     @np.errstate(all="ignore")  # a step that overflows is halved
     def newton(self, solution: Solution, strength: float) -> Solution | None:

@@ -28,7 +28,9 @@ def test_a_target_network_follows_the_exact_recursion(own_rule):
 def test_control_is_the_flow_of_its_drive_under_the_kernel(name):
     problem = case(name, *["network.activation=erf"] * (name == "river-policy"), "solve.tolerance=1e-6")
     kernel, times = mf.tangent_kernel(problem), problem.times
-    path = solve_ivp(lambda _, f: kernel @ problem.drive(f), times[[0, -1]], np.zeros(12), t_eval=times, rtol=1e-10, atol=1e-10)
+    path = solve_ivp(
+        lambda _, f: kernel @ problem.drive(f), times[[0, -1]], np.zeros(12), t_eval=times, rtol=1e-10, atol=1e-10
+    )
     result = mf.solve(problem, "kernel")
     assert result.status == "ok"
     np.testing.assert_allclose(result.output.reshape(len(times), -1), path.y.T, atol=1e-6)
@@ -53,7 +55,9 @@ def test_noise_and_decay_have_no_frozen_kernel():
 @pytest.mark.parametrize("gamma", [0.3, 0.9])
 def test_an_unstable_rest_point_is_named_with_its_rate(method, gamma):
     process = mf.Process.from_arrays([[0, 1], [0, 1]], [0, 0], [1.0, 2.0], gamma=gamma, mu=[0.9, 0.1])
-    result = mf.solve(mf.Problem(process, mf.Network("linear", bias=False), mf.Gaussian([0, 0], [1, 1]), [0, 2]), method)
+    result = mf.solve(
+        mf.Problem(process, mf.Network("linear", bias=False), mf.Gaussian([0, 0], [1, 1]), [0, 2]), method
+    )
     rate = 2 * (2.2 * gamma - 1.3)
     assert result.status == "ok"
     assert ("unstable" in result.message) == (rate > 0)

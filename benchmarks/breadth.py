@@ -18,7 +18,7 @@ import numpy as np
 from side_by_side import ROOT, table
 
 import meanfield as mf
-from meanfield.model.problem import MAX_DEGREE
+from meanfield.model.settings import MAX_DEGREE
 from meanfield.neurons.activations import NAMES
 from meanfield.readers.problem_store import store_problem
 

@@ -27,12 +27,11 @@ if TYPE_CHECKING:
     from meanfield.model.initial import Gaussian as Gaussian
     from meanfield.model.initial import Independent as Independent
     from meanfield.model.initial import Mixture as Mixture
+    from meanfield.model.initial import PyTorchDefault as PyTorchDefault
     from meanfield.model.initial import Uniform as Uniform
     from meanfield.model.network import Network as Network
     from meanfield.model.parametric import ParametricModel as ParametricModel
     from meanfield.model.parametric import spiral as spiral
-    from meanfield.model.problem import Mesh as Mesh
-    from meanfield.model.problem import Particles as Particles
     from meanfield.model.problem import Problem as Problem
     from meanfield.model.processes.process import Process as Process
     from meanfield.model.rules.custom import CustomRule as CustomRule
@@ -40,6 +39,9 @@ if TYPE_CHECKING:
     from meanfield.model.rules.q_learning import QLearning as QLearning
     from meanfield.model.rules.residual import ResidualGradient as ResidualGradient
     from meanfield.model.rules.td import TD as TD
+    from meanfield.model.settings import Mesh as Mesh
+    from meanfield.model.settings import Particles as Particles
+    from meanfield.model.settings import Scheme as Scheme
     from meanfield.neurons.activations import Activation as Activation
     from meanfield.readers.snapshots.recorder import Recorder as Recorder
     from meanfield.readers.snapshots.training import Training as Training
@@ -54,14 +56,16 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `meanfield --help` loads no numerical library.
 _HOMES = {
+    "Scheme": "model.settings",
+    "PyTorchDefault": "model.initial",
     "Activation": "neurons.activations",
     "Gaussian": "model.initial",
     "Independent": "model.initial",
     "Mixture": "model.initial",
     "Uniform": "model.initial",
     "Network": "model.network",
-    "Mesh": "model.problem",
-    "Particles": "model.problem",
+    "Mesh": "model.settings",
+    "Particles": "model.settings",
     "Problem": "model.problem",
     "Process": "model.processes.process",
     "steady_state": "solvers.steady.state",

@@ -6,7 +6,9 @@ from typing import Protocol
 import numpy as np
 
 from meanfield.arrays import Array
-from meanfield.errors import InputError
+from meanfield.model import checks
+
+_STRONGEST = 1e12  # products of such coefficients stay far from overflow
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,12 +91,13 @@ class Dynamics:
     target_period: float | None = None
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            is_number = isinstance(value, int | float | np.integer | np.floating)
-            if name != "target_period" and not (is_number and 0 <= value < np.inf):
-                raise InputError(f"learning.{name} is {value!r}. Give a number from 0 up; 0 switches it off.")
-            if name == "target_period" and not (value is None or (is_number and 0 < value < np.inf)):
-                raise InputError(f"learning.{name} is {value!r}. Give a positive time, or leave it out for no target.")
+        given = dict(vars(self))
+        if (period := given.pop("target_period")) is not None:
+            remedy = "Give a positive time, or leave it out for no target network."
+            vars(self)["target_period"] = checks.number(period, "learning.target_period", checks.TINY, 1e300, remedy)
+        for name, value in given.items():
+            remedy = f"Give a number from 0, which switches it off, to {_STRONGEST:g}."
+            vars(self)[name] = checks.number(value, f"learning.{name}", 0, _STRONGEST, remedy)
 
     def terms(self, output_bias: bool) -> list[Term]:
         bias = [OutputBias(self.output_bias_rate, self.output_bias_decay)] if output_bias else []

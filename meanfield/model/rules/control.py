@@ -3,13 +3,13 @@
 from abc import abstractmethod
 from functools import cached_property
 
-import numpy as np
-
 from meanfield.arrays import Array
-from meanfield.errors import InputError
+from meanfield.model import checks
 from meanfield.model.processes.optimal import optimal_value
 from meanfield.model.processes.process import Process
 from meanfield.model.rules.drive import Drive
+
+_MOST_ENTROPY = 1e12  # far above any reward; the policy is uniform long before
 
 
 class ControlDrive(Drive):
@@ -35,6 +35,5 @@ class ControlDrive(Drive):
         return {"output": self.choices.table(output), "policy": self.choices.table(self.policy(output))}
 
 
-def check_entropy(entropy: float) -> None:
-    if not 0 <= entropy < np.inf:
-        raise InputError(f"learning.entropy is {entropy}. Give a number from 0 up.")
+def checked_entropy(entropy: float) -> float:
+    return checks.number(entropy, "learning.entropy", 0, _MOST_ENTROPY)

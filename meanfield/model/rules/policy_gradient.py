@@ -8,7 +8,7 @@ import numpy as np
 from meanfield.arrays import Array
 from meanfield.model.processes.process import Process
 from meanfield.model.processes.sampling import Sampler
-from meanfield.model.rules.control import ControlDrive, check_entropy
+from meanfield.model.rules.control import ControlDrive, checked_entropy
 from meanfield.model.rules.drive import Drive, Linear
 
 # The tolerance is on V^π. Logits may be off by this many tolerances: absolutely while small, relatively once large.
@@ -25,7 +25,7 @@ class PolicyGradient:
     entropy: float = 0.0
 
     def __post_init__(self) -> None:
-        check_entropy(self.entropy)
+        vars(self)["entropy"] = checked_entropy(self.entropy)
 
     def drive(self, process: Process) -> Drive:
         return _Ascent(process, self.entropy)

@@ -9,7 +9,7 @@ import numpy as np
 from meanfield.arrays import Array
 from meanfield.model.processes.process import Process
 from meanfield.model.processes.sampling import Sampler
-from meanfield.model.rules.control import ControlDrive, check_entropy
+from meanfield.model.rules.control import ControlDrive, checked_entropy
 from meanfield.model.rules.drive import Drive, Linear, times_rows
 from meanfield.model.rules.td import sampled_backup
 
@@ -27,7 +27,7 @@ class QLearning:
     entropy: float = 0.0
 
     def __post_init__(self) -> None:
-        check_entropy(self.entropy)
+        vars(self)["entropy"] = checked_entropy(self.entropy)
 
     def drive(self, process: Process) -> Drive:
         return _QDrive(process, self.entropy)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from meanfield.arrays import Array
-from meanfield.errors import InputError
+from meanfield.model import checks
 from meanfield.model.processes.linear import inverse
 from meanfield.model.processes.process import TERMINATED, Process
 from meanfield.model.processes.sampling import Sampler
@@ -22,8 +22,7 @@ class TD:
     lambda_: float = 0.0
 
     def __post_init__(self) -> None:
-        if not 0 <= self.lambda_ <= 1:
-            raise InputError(f"learning.lambda is {self.lambda_}. Give a number from 0 to 1.")
+        vars(self)["lambda_"] = checks.number(self.lambda_, "learning.lambda", 0, 1)
 
     def drive(self, process: Process) -> Drive:
         return _TDDrive(process, self.lambda_)

@@ -1,13 +1,13 @@
 """The steady state that users get."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from meanfield.arrays import Array, finite_array
 from meanfield.errors import InputError
+from meanfield.model import checks
 from meanfield.model.problem import Problem
 from meanfield.solvers.steady.newton import NoConvergence
 from meanfield.solvers.steady.refinement import NotNormalisable, Refined, refine
@@ -15,7 +15,8 @@ from meanfield.solvers.steady.spectrum import Spectrum, spectrum
 
 MAX_OUTPUTS = 2000  # Newton's method works on dense matrices
 MAX_PARAMETERS = 16  # beyond this the nodes no longer find the law's peaks
-_NEUTRAL = 1e-9  # of the decay: a smaller rate of growth is the round-off of a zero
+MAX_SAMPLES = 10**8
+_NEUTRAL = 1e-11  # of the fastest rate: a slower growth is the round-off of a zero
 
 
 class NoSteadyState(InputError):
@@ -61,7 +62,7 @@ class SteadyState:
 
     def sample(self, n: int, rng: int | np.random.Generator | None = 0) -> Array:
         """`n` independent neurons from ν*, as (n, d)."""
-        return self._refined.solution.law.sample(_count(n, "n"), np.random.default_rng(rng))
+        return self._refined.solution.law.sample(checks.whole(n, "n", 0, MAX_SAMPLES), np.random.default_rng(rng))
 
     def eigenvalues(self, k: int = 6) -> Array:
         """The rightmost `k` (complex) of the linearised equation, without the 0 that conserves mass."""
@@ -74,7 +75,7 @@ class SteadyState:
     @property
     def stable(self) -> bool:
         """Whether no small perturbation grows."""
-        return bool(self.eigenvalues(1)[0].real < _NEUTRAL * self.problem.dynamics.decay)
+        return bool(self.eigenvalues(1)[0].real < _NEUTRAL * np.abs(self._spectrum.values).max())
 
     def facts(self) -> dict[str, str]:
         """The headline figures, worded for people."""
@@ -97,9 +98,7 @@ class SteadyState:
         return spectrum(self.problem, self._refined)
 
     def _listed(self, k: int) -> int:
-        if _count(k, "k") > (most := len(self._spectrum.values)):
-            raise InputError(f"k is {k}, but only {most} eigenvalues were computed. Ask for fewer.")
-        return int(k)
+        return checks.whole(k, "k", 0, len(self._spectrum.values))
 
 
 def steady_state(problem: Problem) -> SteadyState:
@@ -123,8 +122,7 @@ def steady_state(problem: Problem) -> SteadyState:
 
 
 def check(problem: Problem) -> None:
-    if not isinstance(problem, Problem):
-        raise InputError(f"problem is {problem!r}. Give an mf.Problem, such as mf.Problem.from_file(path).")
+    checks.instance(problem, "problem", Problem, "mf.Problem.from_file(path)")
     for key in ("noise", "decay", "output_rate", "inner_rate"):
         if not getattr(problem.dynamics, key):
             raise InputError(
@@ -138,9 +136,3 @@ def check(problem: Problem) -> None:
             f"The problem has {problem.equation.size:,} outputs and {problem.dimension} parameters a neuron, and the "
             f"steady state takes {MAX_OUTPUTS:,} and {MAX_PARAMETERS}. Use `meanfield solve` to a late time."
         )
-
-
-def _count(given: Any, name: str) -> int:
-    if not isinstance(given, int | float | np.number) or not 0 <= given < np.inf or given != int(given):  # type: ignore[operator]
-        raise InputError(f"{name} is {given!r}. Give a whole number from 0 up.")
-    return int(given)

@@ -1,6 +1,7 @@
 """The problem file: TOML, with overrides from the command line."""
 
 import os
+import re
 import tomllib
 from collections.abc import Sequence
 from inspect import signature
@@ -23,6 +24,7 @@ from meanfield.readers.processes.section import from_section
 MAX_FILE_BYTES = 1_000_000  # four times what the most saved times take
 PYTORCH = "pytorch"
 _MAX_DEPTH = 8  # of lists and sections within each other; a sound file needs 5
+_LONG_KEY = re.compile(r"^[^=,#.\n]*+(\.[^=,#.\n]++){100}", re.MULTILINE)  # tomllib's cost is its length squared
 
 
 def read_problem(path: Path, overrides: Sequence[str] = (), limit: int = MAX_FILE_BYTES) -> Problem:
@@ -60,6 +62,8 @@ def read_problem(path: Path, overrides: Sequence[str] = (), limit: int = MAX_FIL
 
 def _parsed(text: str) -> dict[str, Any]:
     """Raises ValueError on anything but TOML of an ordinary depth."""
+    if _LONG_KEY.search(text):
+        raise ValueError("it is nested too deeply")
     try:
         document = tomllib.loads(text)
     except RecursionError:

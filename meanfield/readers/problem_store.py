@@ -20,8 +20,7 @@ from meanfield.model.processes.sampling import Sampler
 from meanfield.model.rules.custom import CustomRule
 from meanfield.model.rules.drive import Rule
 from meanfield.model.rules.named import RULES
-from meanfield.readers.files import MAX_TEXT_BYTES, read_bytes
-from meanfield.readers.gmsh import MAX_FILE_BYTES as MAX_MESH_BYTES
+from meanfield.readers.files import MAX_TEXT_BYTES, mesh_bytes
 from meanfield.readers.problem_file import PYTORCH, read_problem, rule_keys
 from meanfield.readers.processes.npz import as_lists
 
@@ -41,7 +40,7 @@ def store_problem(problem: Problem, folder: Path | str) -> list[str]:
     process, files = _stored_process(problem.process)
     if problem.mesh.file is not None:
         sections["mesh"]["file"] = name = f"{_INPUTS}/mesh{Path(problem.mesh.file).suffix}"
-        files[name] = _mesh_bytes(problem.mesh.file)
+        files[name] = mesh_bytes(problem.mesh.file)
     files[_FILE] = tomli_w.dumps({"process": process} | sections).encode()
     (Path(folder) / _INPUTS).mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
@@ -73,7 +72,7 @@ def fingerprint(problem: Problem) -> dict[str, Any]:
             "action_names": _digest(json.dumps(choices.action_names).encode()),
         }
     if problem.mesh.file is not None:
-        sections["mesh"]["file"] = _digest(_mesh_bytes(problem.mesh.file))
+        sections["mesh"]["file"] = _digest(mesh_bytes(problem.mesh.file))
     if not isinstance(activation := problem.network.activation, str):
         z = np.sinh(np.linspace(-4, 4, 257))
         sections["network"]["activation"] = f"custom {_hash(activation.function(z))}"
@@ -114,10 +113,6 @@ def _probed_rule(problem: Problem) -> dict[str, str]:
     if problem.particles.batch is not None:
         probed["sampler"] = drive.sampled(probe, Sampler(problem.particles.batch), np.random.default_rng(0))
     return {key: f"custom {_hash(values)}" for key, values in probed.items()}
-
-
-def _mesh_bytes(file: Path | str) -> bytes:
-    return read_bytes(Path(file), int(MAX_MESH_BYTES), "Mesh only w, or use mesh.cells.")
 
 
 def _stored_process(process: Process) -> tuple[dict[str, Any], dict[str, bytes]]:

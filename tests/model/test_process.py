@@ -24,12 +24,15 @@ def birth_and_death(up, down):
     return P + sparse.diags_array(1 - P.sum(axis=1))
 
 
-@pytest.mark.parametrize("name", sorted(folder.name for folder in CASES.iterdir()))
+@pytest.mark.parametrize("name", sorted(file.parent.name for file in CASES.glob("*/expected.json")))
 def test_reference_cases(name):
-    process = case(name).process
-    np.testing.assert_allclose(process.mu, expected(name)["mu"], atol=1e-9)
-    np.testing.assert_allclose(process.true_value, expected(name)["true_value"], atol=1e-8)
-    assert process.notes == ()
+    problem, answer = case(name), expected(name)
+    if "mu" in answer:
+        np.testing.assert_allclose(problem.process.mu, answer["mu"], atol=1e-9)
+        assert bool(problem.process.notes) == (min(answer["mu"]) < 1e-12)
+    if "true_value" in answer:
+        np.testing.assert_allclose(problem.drive.true_value, answer["true_value"], atol=1e-8)
+    assert np.abs(problem.drive.true_value).max() <= answer["scale"] * (1 + 1e-6)
 
 
 def test_exact_values_of_the_builtins():
@@ -89,8 +92,21 @@ def test_a_high_barrier_is_exact_or_refused():
         return process_of(birth_and_death(up, up[::-1]))
 
     assert wells(50).mu[:50].sum() == pytest.approx(0.5, abs=1e-12)
+    assert wells(600).mu[:600].sum() == pytest.approx(0.5, abs=1e-9)
     with pytest.raises(mf.InputError, match="mixes too slowly"):
-        _ = wells(300).mu
+        _ = wells(2000).mu
+
+
+@pytest.mark.parametrize(("size", "rare"), [(200, 1e-6), (600, 1e-3), (12, 1e-200)])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_barrier_whose_top_underflows(size, rare, shuffled):
+    uphill = np.arange(size) < size // 3
+    up, down = np.where(uphill, rare, 0.5), np.where(uphill, 0.5, rare)
+    logs = np.append(0, np.log(up / down).cumsum())  # detailed balance
+    exact = np.exp(logs - logs.max())
+    order = np.random.default_rng(0).permutation(size + 1) if shuffled else np.arange(size + 1)
+    mu = process_of(birth_and_death(up, down).toarray()[np.ix_(order, order)]).mu
+    np.testing.assert_allclose(mu, exact[order] / exact.sum(), atol=1e-10)
 
 
 def test_a_long_drift_has_its_geometric_law():

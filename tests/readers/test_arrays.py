@@ -138,3 +138,35 @@ def test_quadrature_on_a_torus():
     box = [[0, 2 * np.pi]] * 2
     process = mf.Process.from_kernel(density, lambda s, t: np.sin(s[..., 1]), box, [4, 6], 0.8, periodic=True)
     np.testing.assert_allclose(process.true_value, np.sin(process.inputs[:, 1]) / 0.6, atol=1e-13)
+
+
+@pytest.mark.parametrize("convert", [np.float32, np.float16, lambda P: np.float32(P).tolist()])
+def test_the_precision_of_storage_ends_no_episode(convert):
+    P = np.array([[0.1, 0.9], [0.9, 0.1]])
+    with pytest.raises(mf.InputError, match="no episode ever terminates"):
+        from_arrays(convert(P), [1, 1], [-1, 1], 1, episodic=True)
+    value = from_arrays(convert(P * [[1], [0.5]]), [1, 1], [-1, 1], 1, episodic=True)
+    assert value.termination.tolist() == [0, pytest.approx(0.5, abs=1e-3)]
+
+
+def test_rounding_is_not_taken_for_an_ending_but_a_rare_ending_is():
+    with pytest.raises(mf.InputError, match="may be rounding"):
+        from_arrays(np.full((3, 3), 0.333333), [1, 1, 1], [0, 1, 2], 1, episodic=True)
+    assert from_arrays([[1 - 1e-7]], [1], [0], 1, episodic=True).true_value == pytest.approx(1e7)
+
+
+@pytest.mark.parametrize(("first", "second"), [(0.8, 0.2), (0.7, 0.3), (np.float32(0.8), np.float32(0.2))])
+def test_what_one_minus_the_others_leaves_is_zero(first, second):
+    row = [first, second, 1 - first - second]
+    assert row[2] != 0
+    process = from_arrays([row, [1, 0, 0], [0, 0, 1]], [1, 2, 3], [0, 1, 2], 0.9, start=row)
+    np.testing.assert_allclose(process.mu, np.array([1, second, 0]) / (1 + second), rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [np.array, sparse.csr_matrix, sparse.coo_array])
+def test_an_object_array_of_matrices(kind):
+    P, R, policy, value = decision_process(4, 3)
+    held = np.empty((2, 3), object)
+    for action in range(3):
+        held[0, action], held[1, action] = kind(P[action]), kind(R[action])
+    np.testing.assert_allclose(from_arrays(*held, np.arange(4), 0.9, policy=policy).true_value, value)

@@ -1,6 +1,7 @@
 """Tables as people save them give the clean table's answer, or a message with the line."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import meanfield as mf
@@ -108,3 +109,42 @@ def test_policies(read):
     ]:
         with pytest.raises(mf.InputError, match=rf"policy\.csv.*{message}"):
             read(moves, policy="state,action\n" + rows)
+
+
+@pytest.mark.parametrize("heading", ["index", "Unnamed: 0", "level_0", "ID", "#", "...1", "row_nr", "State ID"])
+@pytest.mark.parametrize("layout", ["{},state,x\n7,été,-0.5\n3,hiver,0.5\n", "state,x,{}\nété,-0.5,0\nhiver,0.5,1\n"])
+def test_row_numbers_are_no_input(read, heading, layout):
+    process = read(states=layout.format(heading))
+    assert process.inputs.tolist() == [[-0.5], [0.5]]
+    assert f"{heading!r} numbers the rows" in process.notes[0]
+
+
+@pytest.mark.parametrize("heading", ["x", "level", "level1", "row", "position", "0", "height"])
+def test_an_input_may_be_whole_numbers(read, heading):
+    assert read(states=f"state,{heading}\nété,0\nhiver,1\n").inputs.tolist() == [[0], [1]]
+
+
+@pytest.mark.parametrize(
+    ("states", "message"),
+    [
+        ("X,state,x\n1,été,-0.5\n2,hiver,0.5\n", "'X' may not be meant as an input. It counts the rows"),
+        ("state,x,starts\nété,-0.5,1\nhiver,0.5,0\n", "Did you mean 'start'"),
+        ("state,x,terminal\nété,-0.5,1\nhiver,0.5,0\n", "'terminal' may not be meant"),
+        ("index,state\n0,été\n1,hiver\n", "no input column"),
+    ],
+)
+def test_doubtful_inputs_are_refused(read, states, message):
+    with pytest.raises(mf.InputError, match=message):
+        read(states=states)
+
+
+def test_tables_as_pandas_writes_them(tmp_path):
+    moves = pd.DataFrame(
+        [(0, 0, 1, 0.8, 1, False), (0, 0, None, 0.2, 0, True), (0, 0, 0, 1 - 0.8 - 0.2, 0, False), (1, 1, 0, 1, 2, False)],
+        columns=["state", "action", "next_state", "probability", "reward", "terminated"],
+    )
+    states = pd.DataFrame({"state": [0.0, 1.0], "x": [-1, 1]})
+    moves.reset_index().to_csv(tmp_path / "moves.csv")
+    assert "1.0,0.8" in (tmp_path / "moves.csv").read_text()
+    for tables in [(tmp_path / "moves.csv", states), (moves, states.set_index("state"))]:
+        np.testing.assert_allclose(mf.Process.from_tables(*tables, 0.5).true_value, [2, 3])

@@ -1,5 +1,7 @@
 """The structure of a Markov chain: its closed classes, their periods, and its long-run law."""
 
+from contextlib import suppress
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -8,7 +10,9 @@ from meanfield.arrays import Array
 from meanfield.model.processes import linear
 
 TRANSIENT = -1
-_DENSE_STATES = 400
+_DENSE_STATES = 400  # elimination is as quick as anything up to here
+_ELIMINATED_STATES, _ELIMINATION_WORK = 3000, 1e8  # and it is the last resort up to 72 MB and a few seconds
+_UNEVEN_STAYS = 1e6  # beyond this ratio of the longest stay to the mean one, counted visits lose too many digits
 
 
 def closed_classes(P: sparse.csr_array) -> Array:
@@ -49,36 +53,53 @@ def long_run_law(P: sparse.csr_array, label: Array, start: Array) -> Array:
 
 def _invariant_weights(P: sparse.csr_array, label: Array) -> Array:
     """An invariant measure of a chain that has only closed classes, with some mass in each."""
+    if len(label) > _DENSE_STATES:
+        with suppress(linear.IllConditioned):
+            return _by_visits(P, label)
     weight = np.ones(len(label))
-    if len(label) <= _DENSE_STATES:
-        for members in (np.flatnonzero(label == k) for k in np.unique(label)):
-            weight[members] = _by_elimination(P[members][:, members].toarray())
-        return weight
+    for members in (np.flatnonzero(label == k) for k in np.flatnonzero(np.bincount(label) > 1)):
+        weight[members] = _by_elimination(P[members][:, members])
+    return weight
+
+
+def _by_visits(P: sparse.csr_array, label: Array) -> Array:
     # Without its self-loops the chain is better conditioned, and 1 − P_ss is never formed.
     jumps = P - sparse.diags_array(P.diagonal())
     leaving = jumps.sum(axis=1)
     leaving[leaving == 0] = 1
     jumps = sparse.diags_array(1 / leaving) @ jumps
     # Count the visits between returns to one state of each class. A much-visited state keeps the wait short.
-    guess = weight
+    guess = weight = np.ones(len(label))
     for _ in range(50):
         guess = (guess + guess @ jumps) / 2
     order = np.argsort(-guess, kind="stable")
     free = np.ones(len(label), bool)
     free[order[np.unique(label[order], return_index=True)[1]]] = False
     weight[free] = linear.solve(jumps[free][:, free], (~free @ jumps)[free], transposed=True).clip(0)
+    mean_stay = np.bincount(label, weight / leaving)[label] / np.bincount(label, weight)[label]
+    if (leaving * mean_stay < 1 / _UNEVEN_STAYS).any():
+        raise linear.IllConditioned
     return weight / leaving
 
 
-def _by_elimination(P: Array) -> Array:
-    """Grassmann, Taksar and Heyman's method. It never subtracts, so it keeps its digits across high barriers."""
-    for k in range(len(P) - 1, 0, -1):
-        if not (leaving := P[k, :k].sum()) > 1e-300:
+def _by_elimination(P: sparse.csr_array) -> Array:
+    """Grassmann, Taksar and Heyman's method, in logarithms.
+
+    It never subtracts, so it keeps its digits across high barriers, and in logarithms their top cannot underflow.
+    """
+    size, work = P.shape[0], 0
+    if size > _ELIMINATED_STATES:
+        raise linear.IllConditioned
+    with np.errstate(divide="ignore"):
+        logs = np.log(P.toarray())
+    for k in range(size - 1, 0, -1):
+        into, out_of = np.flatnonzero(logs[:k, k] > -np.inf), np.flatnonzero(logs[k, :k] > -np.inf)
+        if (work := work + len(into) * len(out_of)) > _ELIMINATION_WORK:
             raise linear.IllConditioned
-        P[:k, k] /= leaving
-        P[:k, :k] += np.outer(P[:k, k], P[k, :k])
-    law = np.ones(len(P))
-    for k in range(1, len(P)):
-        law[k] = law[:k] @ P[:k, k]
-        law[: k + 1] /= law[: k + 1].sum()
-    return law
+        logs[into, k] -= np.logaddexp.reduce(logs[k, out_of])
+        block = np.ix_(into, out_of)
+        logs[block] = np.logaddexp(logs[block], logs[into, k][:, None] + logs[k, out_of])
+    law = np.zeros(size)
+    for k in range(1, size):
+        law[k] = np.logaddexp.reduce(law[:k] + logs[:k, k])
+    return np.exp(law - law.max())

@@ -6,6 +6,7 @@ from inspect import signature
 from numbers import Real
 from os import PathLike
 from pathlib import Path
+from sys import float_info
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,9 @@ TINY = float(np.finfo(float).tiny)  # as a lower limit, it asks for a positive n
 
 def number(value: Any, name: str, low: float, high: float, remedy: str = "") -> float:
     """A real number from `low` to `high`."""
-    plain = _scalar(value)
-    if isinstance(plain, bool) or not isinstance(plain, Real) or not low <= plain <= high:  # type: ignore[operator]
+    plain: Any = _scalar(value)
+    is_float = isinstance(plain, Real) and not isinstance(plain, bool) and not float_info.max < abs(plain) < np.inf
+    if not (is_float and low <= plain <= high):
         raise refusal(value, name, remedy or f"Give a number from {low:g} to {high:g}.")
     return float(plain)
 

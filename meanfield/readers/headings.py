@@ -11,9 +11,7 @@ from meanfield.model.messages import listing
 COMMENTS = ("comment", "comments", "note", "notes", "remark", "remarks", "description")
 _DELIMITERS = ",;\t|"
 # What pandas, polars, R, databases and people call their row numbers, less case, spaces and punctuation.
-_ROW_NUMBERS = re.compile(
-    r"|unnamed\d+|level\d|index(level\d)?|idx|\d|row(s|id|nr|no|num|number|names|index)?|id|nr|no"
-)
+_ROW_NUMBERS = re.compile(r"|unnamed\d+|level0|index(level\d)?|idx|\d|row(s|id|nr|no|num|number|names|index)?|id|nr|no")
 _LABEL_NUMBERS = re.compile(r"(state|action|point|sample)(id|index|idx|nr|no|number)")
 # Columns that describe a process. Taken for inputs, they would give the network what it is meant to learn.
 _NEVER_INPUTS = ("terminal", "isterminal", "terminated", "done", "reward", "probability", "sampleweight")
@@ -58,7 +56,7 @@ def holds_row_numbers(name: str, cells: list[str], first: bool) -> bool:
     by_program = bare.startswith(("unnamed", "level", "index"))  # which repeats after tables are joined
     counts = len(set(cells)) == len(cells) and (first or bare != "row")  # a grid has rows too
     by_name = _ROW_NUMBERS.fullmatch(bare) or _LABEL_NUMBERS.fullmatch(bare)
-    return bool(by_name) and (counts or (by_program and not re.fullmatch(r"level[1-9]", bare)))
+    return bool(by_name) and (counts or by_program)
 
 
 def doubt_about_input(name: str, cells: list[str], known: Sequence[str], leading: bool) -> str:

@@ -85,7 +85,7 @@ def test_states_may_offer_different_actions(tmp_path_factory, seed, actions):
 
 SOURCES = {
     "tables": lambda: river({"up": 1, "down": -1}),
-    "builtin": lambda: mf.builtins.gridworld(actions=COMPASS, policy=np.arange(25) % 4),
+    "builtin": lambda: mf.builtins.gridworld(actions=COMPASS, policy=np.tile([0.1, 0, 0.2, 0.7], (25, 1))),
     "gymnasium": lambda: mf.Process.from_gymnasium("FrozenLake-v1", 0.9, actions=list(COMPASS.values())),
     "kernel": lambda: steered(action_inputs=[-0.5, 0.5]),
 }

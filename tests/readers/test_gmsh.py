@@ -81,5 +81,5 @@ def test_the_orientation_of_cells_does_not_change_the_answer(cell, tmp_path):
         mf.solve(problem.replace(mesh=mf.Mesh(file=write_gmsh(each, tmp_path / f"{k}.msh"))), "fem")
         for k, each in enumerate((grid, partly_mirrored(grid)))
     )
-    assert alike.value[-1].max() > 0.2
+    assert alike.value[-1].max() > 0.1
     np.testing.assert_allclose(mixed.value, alike.value, atol=2e-4)

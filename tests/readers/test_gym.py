@@ -52,6 +52,7 @@ def test_wrappers_of_the_reward_apply_in_order():
         (lambda: wrappers.NormalizeReward(lake()), "wrapper NormalizeReward"),
         (lambda: wrappers.TransformAction(lake(), lambda a: 0, None), "wrapper TransformAction"),
         (lambda: wrappers.FlattenObservation(lake()), "Give that as states"),
+        (lambda: wrappers.TransformReward(lake(), np.random.default_rng(0).normal), "several values"),
         (CostlyHoles, "pays -1.0 and ends the episode"),
         (TwoStarts, "Give start"),
     ],

@@ -236,8 +236,10 @@ class Process:
 
     def with_actions(self, inputs: ArrayLike, names: Sequence[str] | None = None) -> "Process":
         """A copy whose actions enter the network by these `inputs`, one row for each, and not one-hot."""
-        if names is not None and len(set(names)) < len(names):
-            raise InputError(f"The actions are named {listing(names)}. Name each once.")
+        if names is not None:
+            given, names = names, [str(name) for name in names] if np.iterable(names) else []
+            if not names or len(set(names)) < len(names):
+                raise checks.refusal(given, "names", "Give a list that names each action once.")
         choices = self.required_choices.with_inputs(finite_array(inputs, "actions", LARGEST_INPUT), names)
         # In the order of states and actions, however the process was built: stored outputs rely on it.
         order = np.lexsort((choices.action, choices.state))

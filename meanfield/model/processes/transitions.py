@@ -62,10 +62,10 @@ def check_size(states: int, transitions: int = 0) -> None:
 
 def without_round_off(weights: Array) -> Array:
     """With 0 for what an entry such as 1 − 0.8 − 0.2 leaves. Even if positive, that could join two closed classes."""
-    negative = (weights < 0) & (weights >= -SINGLE_ROUND_OFF * min(1.0, weights.max(initial=0)))
-    positive = (weights > 0) & (weights <= _DOUBLE_ROUND_OFF * min(1.0, weights.max(initial=0)))
-    positive[positive] = weights[positive] % _LAST_BIT == 0
-    return np.where(negative | positive, 0.0, weights)
+    unit = min(1.0, weights.max(initial=0))
+    small = (weights >= -SINGLE_ROUND_OFF * unit) & (weights <= _DOUBLE_ROUND_OFF * unit)
+    leftover = np.where(small, weights, 0.0)
+    return np.where(small & ((leftover < 0) | (leftover % _LAST_BIT == 0)), 0.0, weights)
 
 
 def cumulative_table(source: Array, probability: Array, size: int) -> tuple[Array, Array, Array, Array]:

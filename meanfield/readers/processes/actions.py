@@ -26,7 +26,7 @@ def from_decisions(decisions: Decisions, gamma: float, policy: Policy = None, ac
         return process
     if isinstance(actions, Mapping):
         rows_of_inputs = [np.atleast_1d(finite_array(row, "actions")) for row in actions.values()]
-        return process.with_actions(rows_of_inputs, [str(name) for name in actions])
+        return process.with_actions(rows_of_inputs, list(actions))
     if not is_table(actions):
         return process.with_actions(actions)  # type: ignore[arg-type]
     table = read_actions(actions)

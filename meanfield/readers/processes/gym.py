@@ -26,6 +26,7 @@ _HARMLESS = (
 )
 _OF_THE_REWARD_ALONE = ("TransformReward", "ClipReward")
 _TRIED_STEPS, _TRIED_RESETS = 5000, 2000  # each takes some 20 µs
+_TRIED_REWARDS = 100  # enough to notice a random one
 _IMPLAUSIBLE = 1e-6  # the chance below which the resets do not come from the stated start
 
 
@@ -166,7 +167,10 @@ def _through(wrapper: Any, moves: Transitions, has_inputs: bool) -> Transitions:
         return moves
     if own_name in _OF_THE_REWARD_ALONE:
         rewards, which = np.unique(moves.reward, return_inverse=True)
-        return replace(moves, reward=finite_array([wrapper.reward(r) for r in rewards], "The wrapped reward")[which])
+        tries = finite_array([[wrapper.reward(r) for r in rewards] for _ in range(_TRIED_REWARDS)], "A wrapped reward")
+        if np.ptp(tries, axis=0).any():
+            raise InputError(f"The wrapper {own_name} gives one reward several values. Make it return their mean.")
+        return replace(moves, reward=tries[0, which])
     if kind.step.__qualname__ == "ObservationWrapper.step":
         if has_inputs:
             return moves

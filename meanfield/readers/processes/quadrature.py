@@ -35,8 +35,9 @@ def from_kernel(
     A reward of −inf means that the state lacks the action. Actions enter the network one-hot, or by `action_inputs`.
     The nodes are Gauss–Legendre's, or evenly spaced if `periodic`. μ comes out as the invariant density times w.
     """
-    if actions is not None and (isinstance(actions, str) or not hasattr(actions, "__len__")):
+    if actions is not None and (isinstance(actions, str) or not np.iterable(actions)):
         raise checks.refusal(actions, "actions", "Give a list of the values that the functions take as a.")
+    actions = None if actions is None else list(actions)
     points, weights = _lattice(box, nodes, checks.flag(periodic, "periodic"), 1 if actions is None else len(actions))
     s = points[:, 0] if points.shape[1] == 1 else points
     calls = [(s[:, None], s[None])] if actions is None else [(s[:, None], a, s[None]) for a in actions]
@@ -76,9 +77,12 @@ def _lattice(box: ArrayLike, nodes: int | Sequence[int], periodic: bool, actions
 
 
 def _values(function: Callable[..., ArrayLike], name: str, shape: tuple[int, ...], *arguments: Any) -> Array:
-    if not callable(function):
-        raise checks.refusal(function, name, "Give a function.")
-    returned = plain_array(function(*arguments))
+    try:
+        returned = plain_array(function(*arguments))
+    except TypeError as error:
+        raise InputError(
+            f"{name} cannot be called with {len(arguments)} arguments ({error}). Give a function that works on arrays."
+        ) from error
     absent = np.isneginf(returned) if name == "reward" and returned.dtype.kind == "f" else np.zeros((), bool)
     values = np.where(absent, -np.inf, finite_array(np.where(absent, 0, returned), name))
     if values.ndim not in (0, len(shape)) or any(n not in (1, shape[0]) for n in values.shape):

@@ -1,21 +1,29 @@
 """The command line: it parses, calls and prints. Commands import what they need, so that --help stays quick."""
 
+import codecs
 import gc
+import io
 import os
 import sys
 import time
 import traceback
+import unicodedata
 from typing import Any
 
 from meanfield.compute.launch import launched_rank, launched_ranks
 from meanfield.errors import InputError, Stopped
 
 BAD_INPUT, STOPPED, INTERNAL_ERROR = 2, 4, 70
+_SPELLINGS = {"‖": "||", "−": "-", "→": "->", "…": "...", "×": "x", "≤": "<=", "≥": ">=", "√": "sqrt", "∞": "inf"}
 
 
 def main() -> None:
-    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):  # OMP_NUM_THREADS is the user's say on our own threads
         os.environ.setdefault(name, "1")
+    codecs.register_error("spell", _spell)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="spell")
     if launched_ranks() == 1:  # one rank sends nothing, so MPI need not prepare for a network
         os.environ.setdefault("UCX_MEM_EVENTS", "no")
     gc.set_threshold(1_000_000)  # collections during the imports would take a tenth of a short run
@@ -43,6 +51,19 @@ def main() -> None:
         _abort(INTERNAL_ERROR, f"{traceback.format_exc()}internal error on rank {launched_rank()}. Please report it.")
     finally:
         gc.freeze()  # and those at the exit another tenth
+
+
+def _spell(error: UnicodeError) -> tuple[str, int]:
+    """ASCII for a character that the locale lacks: "mu" for μ."""
+    assert isinstance(error, UnicodeEncodeError)
+    character = error.object[error.start]
+    words = unicodedata.name(character, "").lower().split()
+    plain = (
+        words[-1]
+        if words[:1] == ["greek"]
+        else unicodedata.normalize("NFKD", character).encode("ascii", "ignore").decode()
+    )
+    return _SPELLINGS.get(character) or plain or ascii(character)[1:-1], error.start + 1
 
 
 def _leave_together(code: int, message: str) -> None:

@@ -1,13 +1,24 @@
 """The commands and their options."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from meanfield.cli.options import (
+    Every,
+    Method,
+    MethodName,
+    Out,
+    Overwrite,
+    ProblemFile,
+    Resume,
+    Settings,
+    Threads,
+    WallTime,
+)
 from meanfield.cli.validate import validate
-from meanfield.compute.interrupt import Interrupt
+from meanfield.compute.interrupt import CHECKPOINT_EVERY, Interrupt
 from meanfield.errors import InputError
 from meanfield.version import __version__
 
@@ -18,24 +29,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-
-class Method(StrEnum):
-    fem = "fem"
-    characteristics = "characteristics"
-    particles = "particles"
-    kernel = "kernel"
-
-
-ProblemFile = Annotated[Path, typer.Argument(metavar="PROBLEM", help="The problem file (TOML).")]
-Out = Annotated[Path, typer.Option(metavar="DIR", help="The run folder to write.")]
-Settings = Annotated[
-    list[str] | None, typer.Option("--set", metavar="SECTION.KEY=VALUE", help="Override the file; the value is TOML.")
-]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier run in DIR.")]
-Resume = Annotated[bool, typer.Option("--resume", help="Continue DIR from its checkpoint, or start it.")]
-Every = Annotated[float, typer.Option(metavar="SECONDS", help="How often to save a checkpoint.")]
-WallTime = Annotated[float | None, typer.Option(metavar="SECONDS", help="Save and stop after this long (exit 4).")]
 
 
 def _print_version(asked: bool) -> None:
@@ -55,34 +48,34 @@ def _options(
 def run(
     problem: ProblemFile,
     out: Out,
-    method: Annotated[Method | None, typer.Option(help="fem, or characteristics beyond 4 parameters.")] = None,
+    method: Method = None,
     settings: Settings = None,
     overwrite: Overwrite = False,
     resume: Resume = False,
-    checkpoint_every: Every = 120,
+    checkpoint_every: Every = CHECKPOINT_EVERY,
     wall_time: WallTime = None,
+    threads: Threads = None,
 ) -> None:
     """Solve the PDE, cross-check it with particles, and write the report."""
-    if method in (Method.particles, Method.kernel):
+    if method in (MethodName.particles, MethodName.kernel):
         raise InputError(f"`run` cross-checks the PDE, which {method} does not solve. Use `meanfield solve`.")
-    _job(problem, out, method, settings, overwrite, resume, checkpoint_every, wall_time, with_report=True)
+    _job(problem, out, method, settings, overwrite, resume, checkpoint_every, wall_time, threads, with_report=True)
 
 
 @app.command()
 def solve(
     problem: ProblemFile,
     out: Out,
-    method: Annotated[
-        Method | None, typer.Option(help="[default: fem, or characteristics beyond 4 parameters]")
-    ] = None,
+    method: Method = None,
     settings: Settings = None,
     overwrite: Overwrite = False,
     resume: Resume = False,
-    checkpoint_every: Every = 120,
+    checkpoint_every: Every = CHECKPOINT_EVERY,
     wall_time: WallTime = None,
+    threads: Threads = None,
 ) -> None:
     """Run one solver, with no report."""
-    _job(problem, out, method, settings, overwrite, resume, checkpoint_every, wall_time, with_report=False)
+    _job(problem, out, method, settings, overwrite, resume, checkpoint_every, wall_time, threads, with_report=False)
 
 
 app.command()(validate)
@@ -90,7 +83,7 @@ app.command()(validate)
 
 @app.command()
 def inspect(problem: ProblemFile, settings: Settings = None) -> None:
-    """Show the chain's classes, μ, V*, and the size of a run."""
+    """Show the chain's classes, μ, V*, which method will run, and for how long."""
     from meanfield.cli.inspect import inspect
     from meanfield.model.problem import Problem
 
@@ -106,6 +99,7 @@ def demo(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: the first free runs/NAME]")] = None,
     settings: Settings = None,
     overwrite: Overwrite = False,
+    threads: Threads = None,
 ) -> None:
     """Run a packaged problem, or one of the paper's experiments."""
     from meanfield import problems
@@ -118,9 +112,10 @@ def demo(
     elif name in scripts:
         if settings:
             raise InputError(f"The demo {name} is a script, which --set cannot change. Copy {demos.scripts()[name]}.")
-        demos.run_script(name, out or Path("runs", "demos"))
+        demos.run_script(name, out or Path("runs", "demos"), threads)
     elif name in problems.names():
-        _job(problems.path(name), out or _free_folder(name), None, settings, overwrite, False, 120, None, True)
+        out = out or _free_folder(name)
+        run(problems.path(name), out, settings=settings, overwrite=overwrite, threads=threads)
     else:
         raise InputError(f"There is no demo {name!r}. Choose from {', '.join(sorted({*problems.names(), *scripts}))}.")
 
@@ -140,11 +135,8 @@ def init(
 def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]) -> None:
     """Redraw a run's report without solving again."""
     from meanfield.cli.jobs import draw_report
-    from meanfield.results.folder import load, read_summary
 
-    if "verdict" in read_summary(folder):
-        raise InputError(f"{folder} is a validation, whose report needs your snapshots. Validate again.")
-    print(draw_report(load(folder), folder))
+    print(draw_report(folder))
 
 
 def _free_folder(name: str) -> Path:
@@ -165,14 +157,17 @@ def _job(
     resume: bool,
     checkpoint_every: float,
     wall_time: float | None,
+    threads: int | None,
     with_report: bool,
 ) -> None:
     # Listening starts before the imports, so that an early signal also ends in a checkpoint.
     with Interrupt(wall_time).listening() as interrupt:
         from meanfield.cli.jobs import execute
         from meanfield.model.problem import Problem
-        from meanfield.runs.job import Output
+        from meanfield.runs.in_folder import Output
 
         output = Output(out, interrupt, overwrite, resume, checkpoint_every)
-        code = execute(lambda: Problem.from_file(problem, settings or ()), method and str(method), output, with_report)
+        code = execute(
+            lambda: Problem.from_file(problem, settings or ()), method and str(method), output, threads, with_report
+        )
     raise typer.Exit(code)

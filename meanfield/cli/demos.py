@@ -1,6 +1,7 @@
 """The demo scripts, which lie in demos/ in a clone and inside the package in a wheel."""
 
 import ast
+import os
 import runpy
 from pathlib import Path
 
@@ -19,7 +20,9 @@ def titles() -> dict[str, str]:
     return {name: (text or "").partition("\n")[0] for name, text in docstrings.items()}
 
 
-def run_script(name: str, out: Path) -> None:
+def run_script(name: str, out: Path, threads: int | None = None) -> None:
+    if threads:
+        os.environ["OMP_NUM_THREADS"] = str(threads)  # the script's solves take their default from it
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:

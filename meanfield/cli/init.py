@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from contextlib import ExitStack
 from pathlib import Path
 
 from meanfield import problems
@@ -18,10 +19,16 @@ def init(name: str, out: Path | None = None) -> None:
         if os.path.lexists(copy):
             raise InputError(f"{copy} already exists. Move it, or choose another place with --out.")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        for copy, original in copies.items():
-            copy.write_bytes(original.read_bytes())
+        with ExitStack() as undo:
+            for folder in [folder for folder in target.parents if not folder.exists()][::-1]:
+                folder.mkdir(exist_ok=True)
+                undo.callback(folder.rmdir)
+            for copy, original in copies.items():
+                with copy.open("xb") as file:
+                    undo.callback(copy.unlink)
+                    file.write(original.read_bytes())
+            undo.pop_all()
     except OSError as error:
-        raise InputError(f"{error.filename} cannot be written: {error.strerror}. Choose another --out.") from None
+        raise InputError(f"{target} cannot be written: {error.strerror}. Choose another --out.") from None
     print(f"Wrote {', '.join(map(str, copies))}")
     print(f"Next: meanfield inspect {shlex.quote(str(target))}")

@@ -1,45 +1,52 @@
 """What `solve`, `run` and `demo` do once their options are parsed."""
 
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from meanfield.analysis.cross_check import with_cross_check
-from meanfield.cli.progress import showing_progress
 from meanfield.compute.ranks import Ranks
+from meanfield.compute.shards import copy_durably
 from meanfield.errors import InputError
 from meanfield.model.problem import Problem
+from meanfield.results.folder import load, read_summary
 from meanfield.results.result import Result
-from meanfield.runs.job import Output, run_job
+from meanfield.runs.claim import adding_to
+from meanfield.runs.in_folder import Output, Sequel
+from meanfield.runs.job import run_job
+from meanfield.runs.progress import showing_progress
 
 CHECK_FAILED, NO_ANSWER = 1, 3
 
 
-def execute(read: Callable[[], Problem], method: str | None, output: Output, with_report: bool) -> int:
+def execute(
+    read: Callable[[], Problem], method: str | None, output: Output, threads: int | None, with_report: bool
+) -> int:
     """Solve, and with a report also cross-check. Prints the outcome, and returns the exit code."""
     ranks = Ranks.world()
     problem = ranks.each(read)
     with showing_progress() as display:
         for note in problem.process.notes:
             display.say(f"note: {note}")
-        result = run_job(problem, method, ranks, display, output, with_cross_check if with_report else None)
+        sequel = Sequel(with_cross_check) if with_report else None
+        result = run_job(problem, method, ranks, display, output, sequel, threads)
     print(result)
     for failure in result.cross_check.failures if result.cross_check else []:
         print(f"{'':<15} {failure}")
     print(f"{'folder':<15} {output.folder}", flush=True)
     if with_report:
-        print(f"{'report':<15} {ranks.first(lambda: draw_report(result, output.folder))}")
+        print(f"{'report':<15} {ranks.first(lambda: draw_report(output.folder, result))}")
     if result.status != "ok":
         return NO_ANSWER
     return CHECK_FAILED if result.cross_check and not result.cross_check.passed else 0
 
 
-def draw_report(result: Result, folder: Path) -> Path:
+def draw_report(folder: Path, result: Result | None = None) -> Path:
+    """Of the run in `folder`, whose `result` may be at hand."""
     from meanfield.plots.report import write_report
 
-    try:
-        return write_report(result, folder).absolute()
-    except OSError as error:
-        raise InputError(
-            f"The report cannot be written in {folder}: {error.strerror}. The run is intact: "
-            "mend that, then use `meanfield report`."
-        ) from None
+    if "verdict" in read_summary(folder):
+        raise InputError(f"{folder} is a validation, whose report needs your snapshots. Validate again.")
+    with adding_to(folder) as place, tempfile.TemporaryDirectory() as scratch:
+        copy_durably(write_report(result or load(folder), scratch), path := place("report.html"))
+    return path

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+CHECKPOINT_EVERY = 120.0  # seconds: the most work that a crash loses by default
+
 
 class Interrupt:
     """Notes that the run should save and stop. It is asked between steps, where the state is whole."""

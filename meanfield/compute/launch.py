@@ -2,14 +2,23 @@
 
 import os
 
+_MPI_SIZES, _MPI_RANKS = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE"), ("PMI_RANK", "OMPI_COMM_WORLD_RANK")
+
 
 def launched_ranks() -> int:
-    return _first_of("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", default=1)
+    # `srun -n 4 --pty bash` reserves four tasks, but a command typed in that shell is one process.
+    from_slurm = () if "SLURM_PTY_PORT" in os.environ else ("SLURM_STEP_NUM_TASKS",)
+    return _first_of(*_MPI_SIZES, *from_slurm, default=1)
 
 
 def launched_rank() -> int:
-    return _first_of("PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID", default=0)
+    return _first_of(*_MPI_RANKS, "SLURM_PROCID", default=0) if launched_ranks() > 1 else 0
+
+
+def may_be_alone() -> bool:
+    """Whether a process that MPI finds alone may go on. Slurm's first task may, since others need not exist."""
+    return _first_of(*_MPI_SIZES, default=1) == 1 and launched_rank() == 0
 
 
 def _first_of(*names: str, default: int) -> int:
-    return next((int(os.environ[name]) for name in names if name in os.environ), default)
+    return next((int(os.environ[name]) for name in names if os.environ.get(name, "").isdecimal()), default)

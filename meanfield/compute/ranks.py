@@ -1,19 +1,22 @@
 """The ranks that share a solve. One rank alone needs no MPI."""
 
 import os
-import shutil
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from meanfield.arrays import Array
-from meanfield.compute.launch import launched_ranks
-from meanfield.compute.shards import write_shard
+from meanfield.compute.launch import launched_ranks, may_be_alone
+from meanfield.compute.ledger import Ledger, damaged
+from meanfield.compute.shards import remove_shards, shard_files, write_shard
 from meanfield.errors import InputError, Stopped
+
+if sys.platform == "darwin":  # there, MPICH's default provider is reported to spin, and to hang in finalising
+    os.environ.setdefault("FI_PROVIDER", "tcp")
 
 
 class Ranks:
@@ -33,7 +36,7 @@ class Ranks:
             from mpi4py import MPI
         except ImportError:
             raise InputError("Running on several ranks needs mpi4py. Install it from conda-forge.") from None
-        if MPI.COMM_WORLD.size == 1 < launched_ranks():
+        if MPI.COMM_WORLD.size == 1 and not may_be_alone():
             raise InputError(
                 f"The launcher started {launched_ranks()} processes, but each sees itself alone: it belongs to "
                 f"another MPI than {MPI.get_vendor()[0]}. Use {os.path.dirname(sys.executable)}/mpiexec."
@@ -73,10 +76,24 @@ class Ranks:
         outcome: Any = self.each(lambda: work() if self.rank == 0 else None)
         return outcome if self.size == 1 else self.comm.bcast(outcome)
 
-    def write(self, folder: Path, keys: Array, rows: dict[str, Array]) -> list[Path]:
-        """Replace `folder` by each rank's shard of `rows`, and return this rank's files."""
-        self.first(lambda: shutil.rmtree(folder) if folder.exists() else None)
-        return self.each(lambda: write_shard(folder, self.rank, keys, rows))
+    def write(self, folder: Path, keys: Array, rows: dict[str, Array]) -> dict[Path, int]:
+        """Replace the shards in `folder` by each rank's `rows`. Returns all ranks' files, with their checksums."""
+
+        def record(checksums: Mapping[Path, int | None]) -> None:
+            if ledger := Ledger.covering(folder):
+                ledger.note(checksums)
+
+        self.first(lambda: remove_shards(folder))
+        self.first(lambda: record(dict.fromkeys(shard_files(folder, range(self.size), rows))))
+        parts = self.gather(self.each(lambda: write_shard(folder, self.rank, keys, rows)))
+        written = {path: value for part in parts for path, value in part.items()}
+        self.first(lambda: record(written))
+        return written
+
+    def damaged(self, checksums: Mapping[Path, int]) -> Path | None:
+        """One of these files that is missing or has another checksum. The ranks share the reading."""
+        mine = sorted(checksums.items())[self.rank :: self.size]
+        return next(filter(None, self.gather(self.each(lambda: damaged(mine)))), None)
 
     def abort_on_uncaught_errors(self) -> None:
         """Without this, an exception on one rank would leave the others waiting for ever."""

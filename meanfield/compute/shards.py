@@ -3,39 +3,75 @@
 Rows carry keys that do not depend on the partition: a cell's index in the input mesh, or a neuron's in the network.
 """
 
-import os
-from collections.abc import Callable, Iterator
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import count, product
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
 from meanfield.arrays import Array
+from meanfield.compute.ledger import Ledger, checksum, replace_file
 
 _PIECE_BYTES = 1 << 22
 
 
 def write_durably(path: Path, write: Callable[[IO[bytes]], object]) -> None:
-    """Write a file so that a crash leaves either all of it or what was there before."""
-    partial = path.with_name(path.name + ".partial")
-    try:
-        with partial.open("w+b") as file:
-            write(file)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    """Write a file so that a crash leaves all of it or what was there before. In a run folder, it is recorded."""
+    if ledger := Ledger.covering(path):
+        ledger.note({path: None})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    replace_file(path, write)
+    if ledger:
+        ledger.note({path: checksum(path)})
 
 
-def write_shard(folder: Path, rank: int, keys: Array, arrays: dict[str, Array]) -> list[Path]:
-    """Write this rank's rows of `arrays`, and return the files."""
+def copy_durably(source: Path, target: Path) -> None:
+    with source.open("rb") as original:
+        write_durably(target, lambda file: shutil.copyfileobj(original, file))
+
+
+def shard_files(folder: Path, ranks: Iterable[int], names: Iterable[str]) -> list[Path]:
+    return [folder / f"{name}.{rank}.npy" for rank, name in product(ranks, [*names, "keys"])]
+
+
+def write_shard(folder: Path, rank: int, keys: Array, arrays: dict[str, Array]) -> dict[Path, int]:
+    """Write this rank's rows of `arrays`, and return the files with their checksums."""
     folder.mkdir(parents=True, exist_ok=True)
-    paths = []
-    for name, rows in {**arrays, "keys": keys}.items():
-        paths.append(folder / f"{name}.{rank}.npy")
-        write_durably(paths[-1], lambda file, rows=rows: _write_npy(file, rows))  # type: ignore[misc]
-    return paths
+    paths = shard_files(folder, [rank], arrays)
+    for path, rows in zip(paths, [*arrays.values(), keys], strict=True):
+        replace_file(path, partial(_write_npy, rows=rows))
+    return {path: checksum(path) for path in paths}
+
+
+def remove_shards(folder: Path) -> None:
+    files = list(folder.glob("*.npy"))
+    if ledger := Ledger.covering(folder):
+        ledger.remove(files)
+    else:  # a temporary folder, which is all ours
+        for path in files:
+            path.unlink()
+
+
+def copy_shards(source: Path, target: Path) -> None:
+    """Replace the shards in `target` by those in `source`. They share their space on disk where they can."""
+    remove_shards(target)
+    ledger = Ledger.covering(source)
+    for path in source.glob("*.npy"):
+        if ledger and path not in ledger.entries:
+            continue
+        copy = target / path.name
+        if ledger:
+            ledger.note({copy: None})
+        target.mkdir(parents=True, exist_ok=True)
+        try:
+            copy.hardlink_to(path)
+        except OSError:  # not every file system has hard links
+            copy_durably(path, copy)
+        if ledger:
+            ledger.note({copy: ledger.entries[path].checksum})
 
 
 def _write_npy(file: IO[bytes], rows: Array) -> None:
@@ -50,7 +86,7 @@ class Shards:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        ranks = max(1, len(list(folder.glob("keys.*.npy"))))
+        ranks = next(rank for rank in count(1) if not (folder / f"keys.{rank}.npy").exists())
         self._keys = [np.load(folder / f"keys.{rank}.npy") for rank in range(ranks)]
         self.size = sum(map(len, self._keys))
         self._rank, self._row = np.empty((2, self.size), dtype=np.int64)

@@ -9,7 +9,7 @@ from meanfield.arrays import Array
 from meanfield.compute.shards import write_durably
 from meanfield.mesh.basis import basis
 from meanfield.mesh.grid import Grid, measures
-from meanfield.results.density import MeshFrames
+from meanfield.results.mesh.frames import MeshFrames
 
 # VTK's number for the cell, and Basix's corners in VTK's order.
 _VTK = {
@@ -17,9 +17,15 @@ _VTK = {
     "quadrilateral": (9, [0, 1, 3, 2]),
     "tetrahedron": (10, [0, 1, 2, 3]),
     "hexahedron": (12, [0, 1, 3, 2, 4, 5, 7, 6]),
-    "prism": (13, [0, 1, 2, 3, 4, 5]),
 }
-_EXTRUDED = {"interval": "quadrilateral", "triangle": "prism", "quadrilateral": "hexahedron"}
+# What a cell of w becomes when it is drawn along an interval of a, and the corners of each piece. Releases of VTK
+# disagree on which way round a prism is, so prisms are cut into tetrahedra.
+_EXTRUDED = {
+    "interval": ("quadrilateral", [[0, 1, 2, 3]]),
+    "quadrilateral": ("hexahedron", [[0, 1, 2, 3, 4, 5, 6, 7]]),
+    "triangle": ("tetrahedron", [[0, 1, 2, 5], [0, 1, 4, 5], [0, 3, 4, 5]]),
+}
+_MIRRORED = np.array([0, 2, 1, 3, 4, 6, 5, 7])  # Basix's corners with the first two axes swapped, for every cell
 
 
 def write_paraview(path: Path, frames: MeshFrames, times: Array) -> None:
@@ -32,6 +38,7 @@ def _write(file: IO[bytes], frames: MeshFrames, times: Array) -> None:
 
     grid = frames.grid
     cell, points, corners = _shown(grid)
+    corners = _right_handed(cell, points, corners)
     kind, order = _VTK[cell]
     with h5py.File(file, "w") as hdf:
         root = hdf.create_group("VTKHDF")
@@ -53,7 +60,9 @@ def _write(file: IO[bytes], frames: MeshFrames, times: Array) -> None:
                 if index == 0:
                     root.create_dataset(f"CellData/{name}", (len(times) * len(corners),), np.float64)
                     steps[f"CellDataOffsets/{name}"] = np.arange(len(times)) * len(corners)
-                root[f"CellData/{name}"][index * len(corners) : (index + 1) * len(corners)] = values.ravel()
+                root[f"CellData/{name}"][index * len(corners) : (index + 1) * len(corners)] = np.repeat(
+                    values, len(corners) // values.size
+                )
 
 
 def _shown(grid: Grid) -> tuple[str, Array, Array]:
@@ -61,8 +70,17 @@ def _shown(grid: Grid) -> tuple[str, Array, Array]:
         return grid.cell, grid.nodes, grid.cells
     count = len(grid.nodes)
     points = np.column_stack([np.repeat(grid.a_edges, count), np.tile(grid.nodes, (len(grid.a_edges), 1))])
-    lower = grid.cells[:, None] + count * np.arange(grid.a_cells)[:, None]
-    return _EXTRUDED[grid.cell], points, np.concatenate([lower, lower + count], axis=2).reshape(-1, 2 * lower.shape[2])
+    cells = np.sort(grid.cells) if grid.cell == "triangle" else grid.cells  # so that neighbours cut a face alike
+    lower = cells[:, None] + count * np.arange(grid.a_cells)[:, None]
+    shown, pieces = _EXTRUDED[grid.cell]
+    return shown, points, np.concatenate([lower, lower + count], axis=2)[..., pieces].reshape(-1, len(pieces[0]))
+
+
+def _right_handed(cell: str, points: Array, corners: Array) -> Array:
+    """VTK gives any other cell a negative volume."""
+    along_axes = [1, 2, 4] if cell == "hexahedron" else list(range(1, points.shape[1] + 1))
+    is_left = np.linalg.det(points[corners[:, along_axes]] - points[corners[:, :1]]) < 0
+    return np.where(is_left[:, None], corners[:, _MIRRORED[: corners.shape[1]]], corners)
 
 
 def _fields(grid: Grid, masses: Array) -> dict[str, Array]:

@@ -1,136 +1,162 @@
-"""A journal on disk. Nothing in it depends on the number of ranks.
+"""Checkpoints on disk. Nothing in them depends on the number of ranks.
 
-tasks/NAME.npz   the record of a finished task
-000007/          a task under way: shards, shared.npz, and manifest.json, which is written last
+000007/state-K.npz      the state kept at one place
+000007/stepper-K.npz    a stepper's state, with its rows in stepper-K/
+000007/manifest.json    each place's file and each file's checksum. It is written last.
 """
 
-import hashlib
 import json
-import shutil
 import time
-import zipfile
-import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from meanfield.errors import Stopped
+from meanfield.compute.codec import decode, encode
 from meanfield.compute.interrupt import Interrupt
-from meanfield.results.folder import FORMAT, write_json
-from meanfield.compute.shards import Shards, write_durably
+from meanfield.compute.ledger import Ledger, checksum
 from meanfield.compute.ranks import Ranks
-from meanfield.stepping.context import Display, Journal, Record, Snapshot
+from meanfield.compute.shards import Shards, copy_shards, write_durably
+from meanfield.errors import Stopped
+from meanfield.results.folder import FORMAT, write_json
+from meanfield.stepping.context import Checkpoints, Display, Stepper
 
-_KEPT = 2
+_KEPT = 2  # the newest, and one to go back to if that is damaged
+_MANIFEST = "manifest.json"
 
 
-class DiskJournal(Journal):
-    def __init__(self, folder: Path, ranks: Ranks, display: Display, interrupt: Interrupt, every: float) -> None:
-        self.folder, self.ranks, self.display, self.interrupt, self.every = folder, ranks, display, interrupt, every
-        self._unsaved: dict[str, Record] = {}
-        self._latest = self._newest_intact()
-        self._seconds_before = self._latest[1]["seconds"] if self._latest else 0.0
+@dataclass
+class Manifest:
+    seconds: float = 0.0
+    states: dict[str, str] = field(default_factory=dict)  # by place, the name of a file
+    steppers: dict[str, str] = field(default_factory=dict)
+    files: dict[str, int] = field(default_factory=dict)
+    format: int = FORMAT
+
+
+class DiskCheckpoints(Checkpoints):
+    """All methods are collective. `root` is the run folder, whose ledger rank 0 is recording."""
+
+    def __init__(
+        self, folder: Path, root: Path, ranks: Ranks, display: Display, interrupt: Interrupt, every: float
+    ) -> None:
+        self.folder, self.root, self.ranks, self.display = folder, root, ranks, display
+        self.interrupt, self.every = interrupt, every
+        self.seconds_before = 0.0
         self._started = self._saved_at = time.monotonic()
-        self._resuming = ranks.first(folder.exists)
+        self._kept: dict[str, Any] = {}
+        # What the resumed checkpoint holds and nobody has asked for yet. Later checkpoints carry it along.
+        self._states: dict[str, Path] = {}
+        self._steppers: dict[str, Path] = {}
 
     @property
     def seconds(self) -> float:
         """Spent on the job so far, with the runs that it resumes."""
-        return self._seconds_before + time.monotonic() - self._started
+        return self.seconds_before + time.monotonic() - self._started
 
-    def knows(self, task: str) -> bool:
-        return (self._latest is not None and self._latest[1]["task"] == task) or self.recall(task) is not None
+    def resume(self) -> None:
+        """Take up the newest checkpoint that is intact, if there is one."""
+        for path in self.ranks.first(self._numbered):
+            if manifest := self._verified(path):
+                self.display.say(f"Resuming from {path}.")
+                self.seconds_before = manifest.seconds
+                self._take_up(path, manifest.states, manifest.steppers)
+                return
+            self.display.say(f"The checkpoint {path} is damaged or incomplete. Going back to what was saved before it.")
+            self._remove(path)
 
-    def recall(self, task: str) -> Record | None:
-        return self.ranks.first(lambda: _read_record(self._record_path(task))) if self._resuming else None
+    def clear(self) -> None:
+        self._states, self._steppers = {}, {}
+        self._remove(self.folder)
 
-    def remember(self, task: str, record: Record) -> None:
-        self._unsaved[task] = record
+    @contextmanager
+    def keeping[T](self, place: str, kind: type[T], fresh: Callable[[], T]) -> Iterator[T]:
+        stored = self._states.pop(place, None)
+        state = self._kept[place] = fresh() if stored is None else self._read(stored, kind)
+        try:
+            yield state
+        finally:
+            self._kept.pop(place, None)
 
-    def restore(self, task: str) -> tuple[Record, Shards] | None:
-        if self._latest is None or self._latest[1]["task"] != task:
-            return None
-        shared = self.ranks.first(lambda: _read_record(self._latest[0] / "shared.npz") if self._latest else None)
-        return (shared, Shards(self._latest[0])) if shared else None
+    def restore(self, place: str, stepper: Stepper) -> None:
+        if stored := self._steppers.pop(place, None):
+            stepper.restore(self._read(stored, type(stepper.state)), Shards(stored.with_suffix("")))
 
-    def offer(self, task: str, snapshot: Callable[[], Snapshot]) -> None:
+    def offer(self, place: str, stepper: Stepper | None = None) -> None:
         stop, due = self.ranks.max([self.interrupt.code(), time.monotonic() - self._saved_at >= self.every])
         if stop or due:
-            self._save(task, snapshot())
+            self.save(self._kept, {place: stepper} if stepper else {})
             self._saved_at = time.monotonic()
         if stop:
             raise Stopped(f"Saved a checkpoint and stopped {Interrupt.describe(int(stop))}.")
 
-    def _save(self, task: str, state: Snapshot) -> None:
-        ranks = self.ranks
-        older = ranks.first(self._numbered)
+    def save(self, states: dict[str, Any], steppers: dict[str, Stepper]) -> None:
+        older = self.ranks.first(self._numbered)
         target = self.folder / f"{int(older[0].name) + 1 if older else 1:06}"
+        manifest = Manifest(self.seconds)
+        manifest.states = {place: f"state-{k}.npz" for k, place in enumerate(self._states | states)}
+        manifest.steppers = {place: f"stepper-{k}.npz" for k, place in enumerate(self._steppers | steppers)}
+
+        def write(name: str, state: Any, carried: Path | None) -> None:
+            content = carried.read_bytes() if carried else encode(state, self.root)
+            write_durably(target / name, lambda file: file.write(content))
+
+        def write_all_but_rows() -> None:
+            for place, name in manifest.states.items():
+                write(name, states.get(place), None if place in states else self._states[place])
+            for place, name in manifest.steppers.items():
+                if place in steppers:
+                    write(name, steppers[place].state, None)
+                else:
+                    write(name, None, self._steppers[place])
+                    copy_shards(self._steppers[place].with_suffix(""), (target / name).with_suffix(""))
+            written = self._ledger().checksums(target)
+            manifest.files = {path.relative_to(target).as_posix(): value for path, value in written.items()}
+            write_json(target / _MANIFEST, asdict(manifest))
+
         try:
-            ranks.first(self._save_records)
-            files = ranks.write(target, state.keys, state.rows)
-            ranks.first(lambda: _write_record(target / "shared.npz", state.shared))
-            files += [target / "shared.npz"] if ranks.rank == 0 else []
-            sums = ranks.gather(ranks.each(lambda: {path.name: _checksum(path) for path in files}))
-            manifest = {"format": FORMAT, "task": task, "seconds": self.seconds}
-            manifest["files"] = {name: value for part in sums for name, value in part.items()}
-            ranks.first(lambda: write_json(target / "manifest.json", manifest))
+            for place, stepper in steppers.items():
+                self.ranks.write((target / manifest.steppers[place]).with_suffix(""), *stepper.rows())
+            self.ranks.first(write_all_but_rows)
         except OSError:
-            ranks.first(lambda: shutil.rmtree(target, ignore_errors=True))
+            self._remove(target)
             raise
-        ranks.first(lambda: [shutil.rmtree(path) for path in older[_KEPT - 1 :]])
-        self._unsaved.clear()
+        self._take_up(
+            target,
+            {place: name for place, name in manifest.states.items() if place not in states},
+            {place: name for place, name in manifest.steppers.items() if place not in steppers},
+        )
+        for path in older[_KEPT - 1 :]:
+            self._remove(path)
 
-    def _save_records(self) -> None:
-        (self.folder / "tasks").mkdir(parents=True, exist_ok=True)
-        for task, record in self._unsaved.items():
-            _write_record(self._record_path(task), record)
+    def _take_up(self, checkpoint: Path, states: dict[str, str], steppers: dict[str, str]) -> None:
+        self._states = {place: checkpoint / name for place, name in states.items()}
+        self._steppers = {place: checkpoint / name for place, name in steppers.items()}
 
-    def _record_path(self, task: str) -> Path:
-        return self.folder / "tasks" / f"{hashlib.sha256(task.encode()).hexdigest()[:24]}.npz"
+    def _read(self, path: Path, kind: Any) -> Any:
+        return decode(self.ranks.first(path.read_bytes), kind, self.root)
+
+    def _ledger(self) -> Ledger:
+        ledger = Ledger.covering(self.folder)
+        assert ledger is not None
+        return ledger
+
+    def _remove(self, folder: Path) -> None:
+        self.ranks.first(lambda: self._ledger().remove(self._ledger().under(folder)))
 
     def _numbered(self) -> list[Path]:
         """Newest first."""
-        return sorted(self.folder.glob("[0-9]" * 6), reverse=True)
+        names = {path.relative_to(self.folder).parts[0] for path in self._ledger().under(self.folder)}
+        return [self.folder / name for name in sorted(names, key=int, reverse=True)]
 
-    def _newest_intact(self) -> tuple[Path, dict[str, Any]] | None:
-        for path in self.ranks.first(self._numbered):
-            if manifest := self._verified(path):
-                self.display.say(f"Resuming from {path}: {manifest['task']}.")
-                return path, manifest
-            self.display.say(f"The checkpoint {path} is damaged or incomplete. Going back to what was saved before it.")
-            self.ranks.first(lambda: shutil.rmtree(path))  # noqa: B023
+    def _verified(self, checkpoint: Path) -> Manifest | None:
+        def read() -> Manifest | None:
+            path = checkpoint / _MANIFEST
+            is_whole = path.is_file() and self._ledger().checksums(path) == {path: checksum(path)}
+            return Manifest(**json.loads(path.read_bytes())) if is_whole else None
+
+        manifest = self.ranks.first(read)
+        if manifest and not self.ranks.damaged({checkpoint / name: value for name, value in manifest.files.items()}):
+            return manifest
         return None
-
-    def _verified(self, path: Path) -> dict[str, Any] | None:
-        try:
-            manifest = json.loads((path / "manifest.json").read_bytes())
-            files = sorted(manifest["files"].items())[self.ranks.rank :: self.ranks.size]
-            intact = {"task", "seconds"} <= manifest.keys() and all(
-                _checksum(path / name) == crc for name, crc in files
-            )
-        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
-            intact = False
-        return manifest if all(self.ranks.gather(intact)) else None
-
-
-def _write_record(path: Path, record: Record) -> None:
-    write_durably(path, lambda file: np.savez(file, allow_pickle=False, **record))
-
-
-def _read_record(path: Path) -> Record | None:
-    """None where the record is missing or damaged: its task is then simply done again."""
-    try:
-        with path.open("rb") as file, np.load(file) as arrays:
-            return dict(arrays)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, NotImplementedError):
-        return None
-
-
-def _checksum(path: Path) -> int:
-    crc = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 22):
-            crc = zlib.crc32(block, crc)
-    return crc

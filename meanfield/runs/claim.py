@@ -1,95 +1,126 @@
-"""Taking a folder for a run, without harming anything that is already there."""
+"""Taking a folder for a job, without harming anything that is already there."""
 
+import errno
 import fcntl
-import shutil
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from meanfield.errors import InputError
+from meanfield.compute.ledger import LEDGER, PARTIAL, Ledger
+from meanfield.errors import InputError, Stopped
 from meanfield.model.problem import Problem
-from meanfield.results.folder import read_summary, write_summary
+from meanfield.results.folder import FORMAT, SUMMARY, read_summary
+from meanfield.runs import migration
+from meanfield.runs.workspace import FreeName, Workspace, check_room, free_name
 
 _LOCK = ".lock"
-_STAGING = ".staging"
-# All that a run writes besides its summary. Replacing a run removes these, and leaves the user's own files.
-_RUN_ENTRIES = (
-    *("result.nc", "film.nc", "report.html", "density.vtkhdf", "job.json"),
-    *("frames", "checkpoints", "inputs", "problem.toml"),
-)
+# Faults that time or free space may cure. Any other would meet a requeued job again.
+_PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ESTALE, errno.ETIMEDOUT)
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[bool]:
-    """Hold `folder`, which must be new, empty or a run, against other jobs. Yields whether it holds a run.
+def claim(folder: Path, problem: Problem, overwrite: bool = False, method: str = "validate") -> Iterator[Workspace]:
+    """Hold `folder` for a job of one process that cannot be resumed. It stays as it was until the job's `finish`."""
+    with file_faults(folder, resumable=False), locked(folder) as ledger:
+        if holds_run(ledger) and not overwrite:
+            raise refuse_to_replace(folder)
+        check_room(ledger)
+        workspace = Workspace(ledger, method=method)
+        try:
+            workspace.store(problem)
+            yield workspace
+        finally:
+            workspace.abandon()
+
+
+@contextmanager
+def adding_to(folder: Path) -> Iterator[FreeName]:
+    """Hold a run, to add files that go with its result. Yields a function from a file's name to where to write it."""
+    read_summary(folder)
+    with file_faults(folder, resumable=False), locked(folder) as ledger:
+        yield lambda name: free_name(ledger, name)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[Ledger]:
+    """Hold `folder`, which must be new, empty or a run, against other jobs, and record what is written in it.
 
     The operating system drops the lock when the process ends, however it ends.
     """
-    if folder.exists() and not folder.is_dir():
+    root = folder.absolute()
+    if os.path.lexists(root) and not root.is_dir():
         raise InputError(f"{folder} is a file. Give --out a folder.")
-    is_run = folder.is_dir() and any(e.name not in (_LOCK, "summary.json.partial") for e in folder.iterdir())
-    if is_run and not (folder / "summary.json").exists():
+    names = {entry.name for entry in root.iterdir()} - {_LOCK, LEDGER + PARTIAL} if root.is_dir() else set()
+    if names and not names & {SUMMARY, LEDGER}:
         raise InputError(f"{folder} holds other files and is not a run. Give --out a new or empty folder.")
-    if is_run:
+    if SUMMARY in names:
         read_summary(folder)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = (folder / _LOCK).open("a")
-    except OSError as error:
-        raise InputError(f"{folder} cannot be written: {error.strerror}. Give --out another folder.") from None
-    with lock:
+    made = [path for path in (root, *root.parents) if not path.exists()]
+    with ExitStack() as held:
+        held.callback(_remove_if_empty, made)
+        root.mkdir(parents=True, exist_ok=True)
+        lock = os.open(root / _LOCK, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        held.callback(os.close, lock)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(
                 f"Another job is writing to {folder}. Wait for it, or give --out another folder."
             ) from None
-        yield (folder / "summary.json").exists()
+        except OSError as error:
+            if not names:
+                (root / _LOCK).unlink()
+            raise InputError(
+                f"The file system of {folder} has no working flock ({error.strerror}), which keeps two jobs from "
+                "writing to one folder. Give --out a folder elsewhere, or have it mounted with the option flock."
+            ) from None
+        ledger = _open_ledger(root)
+        if not names:
+            held.callback(_leave_no_trace, ledger)
+        with ledger.recording():
+            yield ledger
+
+
+@contextmanager
+def file_faults(folder: Path, resumable: bool) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = f"{error.filename or f'a file in {folder}'} could not be written or read: {error.strerror or error}"
+        if resumable and error.errno in _PASSING:
+            advice = "What was saved before is intact; free some space or mend the fault first."
+            raise Stopped(f"Stopped, because {cause}. {advice}") from error
+        raise InputError(
+            f"The job cannot go on, because {cause}. What was saved before is intact. "
+            "Mend that, or give --out another folder."
+        ) from None
+
+
+def holds_run(ledger: Ledger) -> bool:
+    return (ledger.root / SUMMARY).exists()
 
 
 def refuse_to_replace(folder: Path) -> InputError:
     return InputError(f"{folder} already holds a run. Add --overwrite to replace it, or give --out another folder.")
 
 
-def start_afresh(folder: Path, problem: Problem, method: str) -> None:
-    """Replace whatever run the locked `folder` holds by one that has only just begun."""
-    mark_unfinished(folder, method)
-    store(folder, problem, replacing=_RUN_ENTRIES)
+def _open_ledger(root: Path) -> Ledger:
+    ledger, path = Ledger(root), root / LEDGER
+    if path.is_symlink() or (path.exists() and not ledger.entries and (path.is_dir() or path.stat().st_size)):
+        raise InputError(f"{path} is not the record that a run keeps under this name. Move it, or use another folder.")
+    if not ledger.entries and holds_run(ledger) and read_summary(root)["format"] < FORMAT:
+        ledger.adopt(migration.written_files(root))
+    return ledger
 
 
-def mark_unfinished(folder: Path, method: str) -> None:
-    write_summary(
-        folder, {"method": method, "status": "stopped", "error_estimate": None, "dofs": 0, "stages": 0, "seconds": 0.0}
-    )
+def _leave_no_trace(ledger: Ledger) -> None:
+    if not ledger.entries:
+        for name in (LEDGER, _LOCK):
+            (ledger.root / name).unlink(missing_ok=True)
 
 
-def store(folder: Path, problem: Problem, replacing: tuple[str, ...] = ("inputs", "problem.toml")) -> None:
-    """Write the problem into the run folder. It is staged first, since its files may be the ones it replaces."""
-    from meanfield.readers.problem_store import store_problem
-
-    staging = folder / _STAGING
-    remove(staging)
-    staging.mkdir()
-    store_problem(problem, staging)
-    for name in replacing:
-        remove(folder / name)
-    for entry in staging.iterdir():
-        entry.replace(folder / entry.name)
-    staging.rmdir()
-
-
-@contextmanager
-def claim(folder: Path, problem: Problem, overwrite: bool = False, method: str = "validate") -> Iterator[None]:
-    """Hold `folder` for a job of one process that cannot be resumed."""
-    with locked(folder) as holds_run:
-        if holds_run and not overwrite:
-            raise refuse_to_replace(folder)
-        start_afresh(folder, problem, method)
-        yield
-
-
-def remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+def _remove_if_empty(folders: list[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()

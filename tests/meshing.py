@@ -1,5 +1,6 @@
 """Small meshes of every cell type, distorted and with their vertices renumbered, and the exact linear neuron."""
 
+from dataclasses import replace
 from itertools import permutations
 
 import meshio
@@ -10,10 +11,10 @@ from scipy.stats import multivariate_normal
 import meanfield as mf
 from meanfield.compute.ranks import Ranks
 from meanfield.mesh.grid import Grid
-from meanfield.solvers.fem.operator.coupling import Coupling
-from meanfield.solvers.fem.space import Space
 from meanfield.solvers.fem.stepper import Controls, DensityStepper
+from meanfield.stepping.context import Context
 
+PLAIN = mf.Scheme(slowing=False, damping=False, soft_walls=False, frozen_cells=False)
 SIZES = {"interval": 1, "triangle": 2, "quadrilateral": 2, "tetrahedron": 3, "hexahedron": 3}
 GMSH = {
     "triangle": ("triangle", [0, 1, 2]),
@@ -55,10 +56,16 @@ def write_gmsh(grid, path):
     return path
 
 
-def stepper_on(problem, grid, ranks=None, accuracy=1e-9, top=1.0):
-    space = Space(grid, ranks or Ranks(), top)
-    coupling = Coupling(problem, space, np.arange(problem.process.size), None)
-    return DensityStepper(problem, space, coupling, Controls(accuracy, -1.0, lambda time: 0.0))
+def stepper_on(problem, grid, ranks=None, accuracy=1e-9, threads=1, amounts=None, **devices):
+    """With soft walls, and only those other devices of the scheme that are named."""
+    controls = Controls(replace(PLAIN, **{"soft_walls": True} | devices), accuracy, **amounts or {})
+    return DensityStepper(problem, grid, controls, Context(ranks or Ranks(), threads=threads))
+
+
+def run_to(stepper, end):
+    while stepper.time < end:
+        stepper.advance(end)
+    return stepper
 
 
 STATES, TARGET, STD = np.array([-1.0, 0.5, 1.0]), np.array([-0.5, 0.3, 0.7]), np.array([1.0, 0.8])
@@ -85,20 +92,19 @@ def linear_solution(end=1.5):
     return value(angle), multivariate_normal([0, 0], turn @ np.diag(STD**2) @ turn)
 
 
-def linear_order(cell, degree, counts, ranks=None):
+def linear_order(cell, degree, counts, ranks=None, **devices):
     """The fitted order in L² of the unlimited density, on a product mesh ("interval") or a mesh of Θ."""
     errors = []
     for count in counts:
         a_edges = np.linspace(-8, 8, count + 1) if cell == "interval" else None
-        stepper = stepper_on(linear_problem(), shuffled_grid(cell, count, 8.0, degree, a_edges), ranks)
+        stepper = stepper_on(linear_problem(), shuffled_grid(cell, count, 8.0, degree, a_edges), ranks, **devices)
         stepper.start()
-        while stepper.time < 1.5:
-            stepper.advance(1.5)
-        errors.append(_l2_error(stepper, linear_solution()[1].pdf))
+        run_to(stepper, 1.5)
+        errors.append(l2_error(stepper, linear_solution()[1].pdf))
     return -np.polyfit(np.log(counts), np.log(errors), 1)[0], errors[-1]
 
 
-def _l2_error(stepper, exact):
+def l2_error(stepper, exact):
     from meanfield.mesh.basis import basis, quadrature
     from meanfield.mesh.grid import measures, positions
 

@@ -11,20 +11,20 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import njit, typeof, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from meanfield.arrays import Array
-from meanfield.compute.compiling import compiled, watch_compiler
-
-watch_compiler()
+from meanfield.compute.compiling import compiled
 
 type Lanes = Any
 """A pack, as compiled code holds it. It has no Python value."""
 
 # Inlined code allocates nothing, so it goes without numba's atomic reference counts.
 inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+# Spliced code is typed as part of its caller, so it sees the caller's constants as constants.
+spliced = njit(inline="always")
 _FAST = ("contract", "nsz")
 
 
@@ -44,7 +44,7 @@ class _PackModel(models.PrimitiveModel):
         super().__init__(manager, pack, pack.llvm)
 
 
-def specialised(*constants: object) -> Callable[[Callable[..., Any]], Any]:
+def specialised(*constants: object, **options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Compile and cache a closure under a name that holds its `constants`.
 
     Closures that share a name, once cached by different processes, can be given each other's machine code.
@@ -52,7 +52,7 @@ def specialised(*constants: object) -> Callable[[Callable[..., Any]], Any]:
 
     def compile_as_own(function: Callable[..., Any]) -> Any:
         function.__qualname__ = "_".join([function.__name__, *map(str, constants)])
-        return compiled(error_model="numpy", fastmath={"contract"})(function)
+        return compiled(error_model="numpy", fastmath={"contract"}, **options)(function)
 
     return compile_as_own
 
@@ -63,6 +63,17 @@ def aligned_zeros(rows: int, columns: int) -> Array:
     room = np.zeros(rows * columns + 8)
     first = (-room.ctypes.data) % 64 // 8
     return room[first : first + rows * columns].reshape(rows, columns)
+
+
+def aligned_copy(array: Array) -> Array:
+    copy = aligned_zeros.py_func(1, array.size).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def bound(kernel: Any, *arguments: Any) -> Callable[..., Any]:
+    """The `kernel`'s machine code for arguments of just these types, which its calls then do not check."""
+    return kernel.compile(tuple(map(typeof, arguments)))
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -117,15 +128,17 @@ def zeros(typing: Any, width: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def tile(typing: Any, pack: Any, times: Any) -> Any:
-    """The pack repeated end to end."""
-    lanes = np.tile(np.arange(pack.width), times.literal_value)
+    """The pack repeated end to end, a constant number of `times`, or else to the width of that other pack."""
+    lanes = np.tile(
+        np.arange(pack.width), times.width // pack.width if isinstance(times, Pack) else times.literal_value
+    )
     return Pack(len(lanes))(pack, times), lambda _, builder, __, args: _pick(builder, args[0], lanes)
 
 
 @intrinsic(prefer_literal=True)
 def fold(typing: Any, pack: Any, width: Any) -> Any:
-    """The sum of the pack's consecutive pieces of this width."""
-    piece = Pack(width.literal_value)
+    """The sum of the pack's consecutive pieces of this width, which is given as for `load`."""
+    piece = width if isinstance(width, Pack) else Pack(width.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pieces = (_pick(builder, args[0], lanes) for lanes in np.arange(pack.width).reshape(-1, piece.width))

@@ -7,12 +7,11 @@ import numpy as np
 from meanfield.arrays import Array
 from meanfield.solvers.fem.space import Space
 from meanfield.solvers.fem.stepper import DensityStepper
-from meanfield.stepping.context import Record
 
 _REPAIR_SWEEPS = 24
 
 
-def diagnostics(space: Space, u: Array) -> Record:
+def diagnostics(space: Space, u: Array) -> dict[str, Array]:
     """Mass, negative mass and second moments of the unlimited solution. Collective."""
     product, sums = space.grid.is_product, np.zeros(2 + len(space.grid.box))
     for piece in space.pieces():
@@ -31,11 +30,8 @@ def repaired_masses(space: Space, u: Array) -> Array:
     so this keeps mass where it is; clipping would inflate the filaments at the expense of the bulk.
     """
     partition, owned = space.partition, space.owned
-    chunked = np.einsum(
-        "cknl,knl->ckl", np.einsum("ci,ckinl->cknl", space.integrals, u[:owned]), space.chunked(space.a_weights)
-    )
     mass = np.zeros((partition.local + 1, space.grid.a_cells))  # the last row is what lies beyond a wall
-    mass[:owned] = chunked.reshape(owned, space.chunks * space.lanes)[:, : space.grid.a_cells]
+    mass[:owned] = space.cell_masses(u)
 
     def around(values: Array) -> Array:
         total = partition.exchange(values)[partition.neighbour].sum(axis=1)
@@ -57,5 +53,5 @@ def repaired_masses(space: Space, u: Array) -> Array:
 
 def write_frame(stepper: DensityStepper, masses: Array, folder: Path) -> None:
     """Each rank writes its own cells. Collective."""
-    space, state = stepper.space, stepper.snapshot()
-    space.ranks.write(folder, state.keys, state.rows | {"mass": masses})
+    space = stepper.space
+    space.ranks.write(folder, space.partition.keys, space.stored(stepper.u, stepper.region.active) | {"mass": masses})

@@ -6,13 +6,15 @@ the paths along which it moves.
 """
 
 import numpy as np
-from numba import njit
 
 from meanfield.arrays import Array
 from meanfield.compute.compiling import compiled
-from meanfield.compute.packs import load, magnitude, peek, store, zeros
-from meanfield.solvers.fem.space import LANES, Space
+from meanfield.compute.packs import load, magnitude, peek, spliced, store, zeros
+from meanfield.compute.threads import shares, side_by_side
+from meanfield.solvers.fem.space import Space
 
+_PACK = 4  # divides the lanes of a product mesh
+_UNKNOWNS_PER_THREAD = 400_000  # of a survey, which only reads them
 _RUNG_BITS = 3  # of a float's mantissa, which with its exponent make a quick logarithm
 _RUNGS = np.ravel(2.0 ** -np.arange(7)[:, None] * np.linspace(1, 0.5, 2**_RUNG_BITS, endpoint=False))
 
@@ -20,8 +22,11 @@ _RUNGS = np.ravel(2.0 ** -np.arange(7)[:, None] * np.linspace(1, 0.5, 2**_RUNG_B
 class Region:
     """Masses and paces are kept for each cell of w times each node in a. All methods but `slow_to` are collective."""
 
-    def __init__(self, space: Space, negligible: float) -> None:
-        self.space, self.negligible = space, negligible
+    def __init__(self, space: Space, frozen_mass: float | None, threads: int = 1) -> None:
+        """A cell is frozen until it or a neighbour holds more than `frozen_mass`. With None, no cell is."""
+        self.space, self.threads = space, threads
+        self.frozen_mass = -1.0 if frozen_mass is None else frozen_mass
+        self.last_fastest = 0.0
         local, nodes = space.partition.local, space.axis.a.size
         self.active = np.zeros((local, 2), dtype=np.int64)
         self.pace = np.ones((local, nodes))
@@ -43,7 +48,18 @@ class Region:
 
     def survey(self, u: Array) -> float:
         """Note where the mass of `u` is, and return its L¹ norm."""
-        return float(self.space.ranks.sum(_weigh(u, self._sizes, self._weights, self.active, self._masses)))
+        return self._weigh(u, self._masses)
+
+    def norm(self, u: Array) -> float:
+        """∫ |ρ|"""
+        return self._weigh(u, np.empty_like(self._masses))
+
+    def _weigh(self, u: Array, masses: Array) -> float:
+        def weigh(cells: slice) -> float:
+            return _weigh(u[cells], self._sizes[cells], self._weights, self.active[cells], masses[cells])
+
+        parts = shares(self.space.owned, int(np.clip(u.size // _UNKNOWNS_PER_THREAD, 1, self.threads)))
+        return float(self.space.ranks.sum(sum(side_by_side(weigh, parts, self.threads), 0.0)))
 
     def grow(self) -> float:
         """Extend the region one cell beyond the mass, and return the unknowns in it.
@@ -51,7 +67,7 @@ class Region:
         It never shrinks, so outside it all arrays of unknowns are zero.
         """
         space, occupied = self.space, np.empty_like(self.active)
-        _find_occupied(self._masses.reshape(space.owned, *space.axis.a.shape), self.negligible, occupied)
+        _find_occupied(self._masses.reshape(space.owned, *space.axis.a.shape), self.frozen_mass, occupied)
         space.partition.exchange(occupied)
         intervals = _grow(self.active, occupied, space.partition.neighbour, space.lanes, space.grid.a_cells)
         space.partition.exchange(self.active)
@@ -59,7 +75,9 @@ class Region:
 
     def fastest(self, speeds: Array) -> float:
         """The most cells that are crossed in unit time, anywhere in the region."""
-        return float(self.space.ranks.max(_fastest(speeds, self._reach, self.active, self.space.axis.a[0].size)))
+        own = _fastest(speeds, self._reach, self.active, self.space.axis.a[0].size)
+        self.last_fastest = float(self.space.ranks.max(own))
+        return self.last_fastest
 
     def heeded(self, speeds: Array, fastest: float, slowed: float) -> float:
         """The least fraction of `fastest` at which slowing takes at most the share `slowed` of ∫|v|² dν.
@@ -76,7 +94,7 @@ class Region:
         _slow_to(speeds, self._reach, rate, self.pace)
 
 
-@njit(inline="always")
+@spliced
 def _rate(speeds: Array, reach: Array, cell: int, node: int) -> float:
     return speeds[cell, 0] * reach[0, node] + speeds[cell, 1] * reach[1, node]
 
@@ -88,13 +106,13 @@ def _weigh(u: Array, sizes: Array, weights: Array, active: Array, masses: Array)
     masses[:] = 0.0
     for cell in range(len(sizes)):
         for chunk in range(active[cell, 0], active[cell, 1]):
-            for node in range(0, width, LANES if lanes == LANES else 1):
+            for node in range(0, width, _PACK if lanes > 1 else 1):
                 origin, at = (cell * chunks + chunk) * size * width + node, chunk * width + node
-                if lanes == LANES:
-                    summed = zeros(LANES)
+                if lanes > 1:
+                    summed = zeros(_PACK)
                     for i in range(size):
-                        summed += sizes[cell, i] * magnitude(load(u, origin + i * width, LANES))
-                    store(masses, cell * chunks * width + at, summed * load(weights, at, LANES))
+                        summed += sizes[cell, i] * magnitude(load(u, origin + i * width, _PACK))
+                    store(masses, cell * chunks * width + at, summed * load(weights, at, _PACK))
                 else:
                     for i in range(size):
                         masses[cell, at] += sizes[cell, i] * abs(peek(u, origin + i * width)) * weights[at]
@@ -102,7 +120,7 @@ def _weigh(u: Array, sizes: Array, weights: Array, active: Array, masses: Array)
 
 
 @compiled()
-def _find_occupied(masses: Array, negligible: float, occupied: Array) -> None:
+def _find_occupied(masses: Array, frozen_mass: float, occupied: Array) -> None:
     cells, chunks, nodes, lanes = masses.shape
     for cell in range(cells):
         low, high = chunks * lanes, 0
@@ -111,7 +129,7 @@ def _find_occupied(masses: Array, negligible: float, occupied: Array) -> None:
                 mass = 0.0
                 for node in range(nodes):
                     mass += masses[cell, chunk, node, lane]
-                if mass > negligible:
+                if mass > frozen_mass:
                     low, high = min(low, chunk * lanes + lane), chunk * lanes + lane + 1
         occupied[cell, 0], occupied[cell, 1] = low, high
 

@@ -5,25 +5,26 @@ from collections.abc import Iterator
 import numpy as np
 
 from meanfield.arrays import Array
-from meanfield.compute.packs import aligned_zeros
+from meanfield.compute.packs import aligned_copy, aligned_zeros
 from meanfield.compute.ranks import Ranks
-from meanfield.compute.shards import pieces
+from meanfield.compute.shards import Shards, pieces
 from meanfield.mesh.basis import BOXES, basis, quadrature
 from meanfield.mesh.grid import Grid, measures, positions
 from meanfield.model.initial import InitialLaw, Marginal
-from meanfield.solvers.fem.operator.stage import Axis
-from meanfield.solvers.fem.operator.tables import interval_operator
+from meanfield.solvers.fem.operator.layout import Axis
 from meanfield.solvers.fem.partition import Partition
 
-LANES = 4
+LANES = 4  # intervals of a in a chunk; 4 or 8. A pack holds all their nodes, so it fills wider registers either way
+_STORED_LANES = 4  # of the files, whatever LANES is
 
 
 class Space:
-    """Unknowns are (local cell, chunk, basis function in w, node in a, lane); see the kernel. `top` is the tables'."""
+    """Unknowns are (local cell, chunk, basis function in w, node in a, lane); see `operator.layout`."""
 
-    def __init__(self, grid: Grid, ranks: Ranks, top: float = 1.0) -> None:
-        self.grid, self.ranks, self.top = grid, ranks, top
-        self.partition = partition = Partition(grid, ranks)
+    def __init__(self, grid: Grid, ranks: Ranks, work: Array | None = None) -> None:
+        """Ranks get equal shares of the `work` (cells,), or else of the cells."""
+        self.grid, self.ranks = grid, ranks
+        self.partition = partition = Partition(grid, ranks, work)
         self.owned = partition.owned
         self.basis = basis(grid.cell, grid.degree)
         self.lanes = LANES if grid.is_product else 1
@@ -41,11 +42,11 @@ class Space:
             self.a_weights = widths[:, None] * line.weights
         a = self.chunked(self.a)
         self.axis = Axis(
-            a,
-            self.chunked(self.a * self.a_weights),
+            aligned_copy(a),
+            aligned_copy(self.chunked(self.a * self.a_weights)),
             self.chunked(1 / widths[:, None])[:, 0].copy(),
             (a >= 0).all(axis=(1, 2)).astype(np.float64) - (a <= 0).all(axis=(1, 2)),
-            np.repeat(interval_operator(grid.degree, top)[..., None], self.lanes, axis=2),
+            np.isin(np.arange(self.chunks * self.lanes + 1), [0, grid.a_cells]).astype(np.float64),
             grid.a_cells,
         )
 
@@ -62,6 +63,56 @@ class Space:
     def by_interval(self, u: Array) -> Array:
         """A view of the owned unknowns in the order of the files: (cell, basis function, chunk, lane, node)."""
         return u[: self.owned].transpose(0, 2, 1, 4, 3)
+
+    def stored(self, u: Array, active: Array) -> dict[str, Array]:
+        """The rows of a frame or a checkpoint: the owned cells' unknowns, and their range of updated chunks."""
+        coefficients, active = self.by_interval(u), active[: self.owned]
+        if (parts := self.lanes // _STORED_LANES) > 1:
+            chunks, shape = -(-self.grid.a_cells // _STORED_LANES), coefficients.shape
+            coefficients = coefficients.reshape(*shape[:2], shape[2] * parts, _STORED_LANES, shape[4])[:, :, :chunks]
+            active = np.minimum(active * parts, chunks)
+        return {"coefficients": coefficients, "active": active}
+
+    def load(self, shards: Shards, u: Array, active: Array, name: str = "") -> None:
+        """Read what was `stored`, under names that start with `name`, into the owned rows."""
+        keys, coefficients, active = self.partition.keys, self.by_interval(u), active[: self.owned]
+        shards.take(f"{name}active", keys, out=active)
+        if (parts := self.lanes // _STORED_LANES) <= 1:
+            shards.take(f"{name}coefficients", keys, out=coefficients)
+            return
+        stored = shards.take(f"{name}coefficients", keys)
+        padding = [(0, 0), (0, 0), (0, self.chunks * parts - stored.shape[2]), (0, 0), (0, 0)]
+        coefficients[:] = np.pad(stored, padding).reshape(coefficients.shape)
+        active[:] = np.where(
+            active[:, :1] < active[:, 1:], (active + np.array([0, parts - 1])) // parts, (self.chunks, 0)
+        )
+
+    def moments(self, u: Array) -> Array:
+        """∫ a ρ da, as (owned cells, basis)."""
+        return np.einsum("ckinl,knl->ci", u[: self.owned], self.axis.moment)
+
+    def cell_masses(self, u: Array) -> Array:
+        """(owned cells, intervals of a)"""
+        flat = u[: self.owned].reshape(self.owned, *u.shape[1:3], u.shape[3] * u.shape[4])
+        at_nodes = (self.integrals[:, None, None] @ flat).reshape(self.owned, self.chunks, *u.shape[3:])
+        masses = np.einsum("cknl,knl->ckl", at_nodes, self.chunked(self.a_weights))
+        return masses.reshape(self.owned, self.chunks * self.lanes)[:, : self.grid.a_cells]
+
+    def total_mass(self, u: Array) -> float:
+        """Collective."""
+        return float(self.ranks.sum(self.cell_masses(u).sum()))
+
+    def square_norm(self, u: Array) -> float:
+        """∫ ρ². Collective."""
+        squares = np.einsum("ckinl,ckinl,knl->ci", u[: self.owned], u[: self.owned], self.chunked(self.a_weights))
+        return float(self.ranks.sum(np.vdot(squares, self.mass)))
+
+    def scramble(self, u: Array) -> None:
+        """Fill `u` with numbers that hold every mode equally, and are the same on any number of ranks. Collective."""
+        in_w = np.sin((1.0 + self.partition.keys[:, None] * self.basis.size + np.arange(self.basis.size)) ** 2)
+        in_a = np.cos(np.arange(self.a.size).reshape(self.a.shape) ** 2.0) / np.sqrt(self.a_weights)
+        u[: self.owned] = (in_w / np.sqrt(self.mass))[:, None, :, None, None] * self.chunked(in_a)[:, None]
+        self.partition.exchange(u)
 
     def pieces(self) -> Iterator[slice]:
         return pieces(self.owned, 32 * len(self.basis.points) * self.a.size)

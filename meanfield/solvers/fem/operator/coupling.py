@@ -1,4 +1,4 @@
-"""The two ends of the coupling through V: from the density to V, and from the drive c to the velocity.
+"""The two ends of the coupling through V: from the density to the output, and from the drive c to the velocity.
 
 Both use one table: σ at the nodes of a continuous interpolant, on as few states as span the rest.
 """
@@ -13,30 +13,29 @@ from meanfield.arrays import Array
 from meanfield.compute.compiling import compiled
 from meanfield.compute.packs import larger, load, magnitude, peek, specialised, store, total, zeros
 from meanfield.compute.shards import pieces
+from meanfield.compute.threads import shares, side_by_side
 from meanfield.mesh.basis import BOXES, SIMPLICES, lagrange, lagrange_table
-from meanfield.mesh.grid import Grid, are_affine, determinants, jacobians
-from meanfield.model.problem import Problem
-from meanfield.solvers.fem.operator.stage import Velocity
-from meanfield.solvers.fem.operator.tables import facets
+from meanfield.mesh.grid import are_affine, determinants, jacobians
+from meanfield.model.equation import Equation
+from meanfield.solvers.fem.operator.layout import Velocity
+from meanfield.solvers.fem.operator.tables import SIMPLEX_MARGIN, facets
 from meanfield.solvers.fem.space import Space
 
 _PACK = 4
-_SIMPLEX_MARGIN = 1.25  # simplices need shorter steps than the time to cross them suggests
-
-
-def interpolant_degree(grid: Grid) -> int:
-    """One above the density's, so that the velocity, a gradient, has the density's degree."""
-    return grid.degree + 1
+PRODUCTS_PER_THREAD = 400_000  # multiplications: with fewer, waking a thread takes about as long as its share
 
 
 class Coupling:
-    """`states` are the rows of the process's inputs that are tabulated, and σ = `spread` @ σ[states]."""
+    """A `skeleton` names the network's inputs that are tabulated, and the matrix with σ = matrix @ σ[those]."""
 
-    def __init__(self, problem: Problem, space: Space, states: Array, spread: Array | None) -> None:
-        self.space, self.spread, self.alpha = space, spread, problem.network.alpha
-        grid, partition, degree = space.grid, space.partition, interpolant_degree(space.grid)
+    def __init__(
+        self, equation: Equation, space: Space, skeleton: tuple[Array, Array | None] | None = None, threads: int = 1
+    ) -> None:
+        states, self.expansion = skeleton or (np.arange(equation.size), None)
+        self.space, self.alpha, self.threads = space, equation.alpha, threads
+        grid, partition, degree = space.grid, space.partition, space.grid.interpolant_degree
         nodes, self.numbers = partition.continuous_nodes(degree)
-        features = problem.network.features(problem.process.inputs[states])
+        features, gain = equation.features.on(states), equation.motion.gain
         self.table = np.empty((len(states), len(nodes)))
         for piece in pieces(len(nodes), 16 * len(states)):
             x = nodes[piece].T
@@ -47,39 +46,49 @@ class Coupling:
         volume, surface = _padded(in_cell, "edge"), _padded(rule.points, "edge")
         points = np.vstack([volume, surface])
         table = lagrange_table(grid.cell, degree, points)
-        self._sample = np.vstack([table[0, : len(volume)], *table[1:]]).T.copy()
+        self._sample = np.vstack([gain[0] * table[0, : len(volume)], *table[1:]]).T.copy()
         self._to_nodes = table[0, : len(in_cell)].copy()
         corners = jacobians(grid.cell, partition.vertices, lagrange(grid.cell, 1).points)
         affine = are_affine(corners)
         jacobian = (
             np.repeat(corners[:, :1], _PACK, axis=1) if affine else jacobians(grid.cell, partition.vertices, points)
         )
-        self._geometry = (
-            np.linalg.inv(jacobian.swapaxes(2, 3) @ jacobian).transpose(0, 2, 3, 1).copy(),
-            np.abs(determinants(jacobian)),
-            _padded(space.basis.weights, "constant"),
-            _padded(rule.normals, "constant").T.copy(),
-        )
+        inverse = np.linalg.inv(jacobian)
+        metric = (inverse * gain[int(grid.is_product) :]) @ inverse.swapaxes(2, 3)
+        self._metric, self._volume = metric.transpose(0, 2, 3, 1).copy(), np.abs(determinants(jacobian))
+        self._rules = _padded(space.basis.weights, "constant"), _padded(rule.normals, "constant").T.copy()
         cells, size = partition.local, points.shape[1]
         self._fill = _velocity_kernel(size, grid.cell in SIMPLICES)
         self.velocity = Velocity(
             *(np.empty((cells, *shape)) for shape in ([len(volume)], [size, len(volume)], [len(surface)]))
         )
         self.speeds = np.empty((cells, 3))  # the largest |g|, cells crossed in unit time at |a| = 1, and |∇g|²
+        self._g = np.empty(len(nodes))
+        self._node_shares = self._shares(len(nodes), len(states))
+        self._cell_shares = self._shares(cells, self._sample.size // 2)
 
-    def value(self, moments: Array) -> Array:
-        """V (S,) from ∫ a ρ da (owned cells, basis). Collective."""
+    def output(self, moments: Array) -> Array:
+        """α ∫ a σ dν (K,), from ∫ a ρ da (owned cells, basis). Collective."""
         space = self.space
         at_points = moments if space.grid.cell in BOXES else moments @ space.basis.at_points.T
         at_nodes = (at_points * space.measure[: space.owned]) @ self._to_nodes
         nodal = _add_up(at_nodes, self.numbers, self.table.shape[1])
-        value = self.alpha * space.ranks.sum(self.table @ nodal)
-        return value if self.spread is None else self.spread @ value
+        parts = side_by_side(lambda nodes: self.table[:, nodes] @ nodal[nodes], self._node_shares, self.threads)
+        output = self.alpha * space.ranks.sum(sum(parts, np.zeros(len(self.table))))
+        return output if self.expansion is None else self.expansion @ output
 
     def drive(self, drive: Array) -> None:
-        """Set `velocity` and `speeds` for a drive (S,) that is given at α = 1."""
-        g = ((drive if self.spread is None else drive @ self.spread) / self.alpha) @ self.table
-        self._fill(g, self.numbers, self._sample, *self._geometry, self.velocity, self.speeds)
+        """Set `velocity` and `speeds`, with the rates of the parameters in them, for the drive α c (K,)."""
+        c = (drive if self.expansion is None else drive @ self.expansion) / self.alpha
+        side_by_side(lambda nodes: np.matmul(c, self.table[:, nodes], self._g[nodes]), self._node_shares, self.threads)
+        side_by_side(self._fill_cells, self._cell_shares, self.threads)
+
+    def _fill_cells(self, cells: slice) -> None:
+        geometry = self._sample, self._metric, self._volume, *self._rules
+        self._fill(cells.start, cells.stop, self._g, self.numbers, *geometry, *self.velocity, self.speeds)
+
+    def _shares(self, count: int, products: int) -> list[slice]:
+        return shares(count, int(np.clip(count * products // PRODUCTS_PER_THREAD, 1, self.threads)))
 
 
 def _padded(rows: Array, mode: Literal["edge", "constant"]) -> Array:
@@ -98,6 +107,8 @@ def _add_up(values: Array, numbers: Array, count: int) -> Array:
 def _velocity_kernel(size: int, simplex: bool) -> Callable[..., None]:
     @specialised(size, simplex)
     def fill(
+        first: int,
+        last: int,
         g: Array,
         numbers: Array,
         sample: Array,
@@ -105,16 +116,17 @@ def _velocity_kernel(size: int, simplex: bool) -> Callable[..., None]:
         volume: Array,
         weights: Array,
         normals: Array,
-        velocity: Velocity,
+        along_a: Array,
+        along_w: Array,
+        normal: Array,
         speeds: Array,
     ) -> None:
-        """`metric` (cells, D, D, points) is (JᵀJ)⁻¹ and `volume` is |det J|. On affine cells they hold one pack."""
-        along_a, along_w, normal = velocity
+        """`metric` (cells, D, D, points) is J⁻¹ k J⁻ᵀ and `volume` is |det J|. On affine cells they hold one pack."""
         inner, outer, stride = len(weights), normals.shape[1], volume.shape[1]
         batch, nodes, fastest = 64, numbers.shape[1], np.empty((2, _PACK))
         nodal, sampled = np.zeros((batch, nodes)), np.empty((batch, sample.shape[1]))
-        for start in range(0, len(numbers), batch):
-            count = min(batch, len(numbers) - start)
+        for start in range(first, last, batch):
+            count = min(batch, last - start)
             for k in range(count):
                 for j in range(nodes):
                     nodal[k, j] = peek(g, peek(numbers, (start + k) * nodes + j))
@@ -140,7 +152,7 @@ def _velocity_kernel(size: int, simplex: bool) -> Callable[..., None]:
                         else:
                             outward += load(normals, d * outer + p - inner, _PACK) * speed
                     if simplex:
-                        crossing = _SIMPLEX_MARGIN * 0.5 * (crossing + magnitude(diagonal))
+                        crossing = SIMPLEX_MARGIN * 0.5 * (crossing + magnitude(diagonal))
                     fastest_w = larger(crossing, fastest_w)
                     if p < inner:
                         store(along_a, cell * inner + p, scale * load(sampled, origin + p, _PACK))

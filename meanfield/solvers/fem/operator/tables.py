@@ -1,8 +1,7 @@
 """The reference-cell tables that feed the kernel.
 
-`top` scales how fast transport along an axis changes the highest Legendre mode along that axis, on boxes. At 1 the
-scheme is Galerkin's. That mode sets the limit on the step, and matters least to V: at one half, steps are 1.7 times
-as long.
+On boxes they may be `damped`: whatever acts along an axis then changes the highest Legendre mode along that axis at
+half the Galerkin rate. That mode sets the limit on the step, and matters least to V, so steps become 1.7 times as long.
 """
 
 from functools import cache
@@ -14,6 +13,10 @@ import numpy as np
 from meanfield.arrays import Array
 from meanfield.mesh.basis import basis, lagrange, quadrature
 from meanfield.mesh.grid import positions
+
+DAMPED_RATE = 0.5  # of the highest mode
+SIMPLEX_MARGIN = 1.25  # simplices need shorter steps than the time to cross them suggests
+_ZERO = 1e-11  # of a table's largest entry: anything less is round-off
 
 
 class Stencil(NamedTuple):
@@ -31,6 +34,7 @@ class Stencil(NamedTuple):
     project_at: Array
     project: Array
     transport_at: Array
+    gradient_at: Array
     gradient: Array
     lift: Array
 
@@ -57,43 +61,57 @@ def facets(cell: str, degree: int) -> Facets:
     return Facets(positions(kind, vertices, points).reshape(-1, size), scaled.reshape(-1, size), len(vertices))
 
 
+class Tests(NamedTuple):
+    """The test functions, as the weak form uses them."""
+
+    gradients: Array  # (D, Q, basis)
+    on_facets: Array  # (F, basis)
+    facet_gradients: Array  # (D, F, basis)
+
+
 @cache
-def stencil(cell: str, degree: int, top: float = 1.0) -> Stencil:
-    """On boxes the basis is nodal at the points, so dropping the zeros is what factorises the sums."""
+def tests(cell: str, degree: int, damped: bool) -> Tests:
     space, rule = basis(cell, degree), facets(cell, degree)
-    on_facets, gradients = space.values(rule.points), space.gradients(space.points)
-    lifts = -on_facets
-    if top != 1:
-        tests = _eased_tests(cell, degree, top)
-        gradients, lifts = gradients @ tests, np.einsum("fi,fij->fj", lifts, tests[np.abs(rule.normals).argmax(axis=1)])
-    gradient_at, gradient = _sparse(gradients.transpose(2, 1, 0))
-    lift_at, lift = _sparse(lifts.T)
+    plain = Tests(space.gradients(space.points), space.values(rule.points), space.gradients(rule.points))
+    if not damped:
+        return plain
+    along = _damping(cell, degree)
+    on_facets = np.einsum("fi,fij->fj", plain.on_facets, along[np.abs(rule.normals).argmax(axis=1)])
+    return Tests(plain.gradients @ along, on_facets, plain.facet_gradients @ along)
+
+
+@cache
+def stencil(cell: str, degree: int, damped: bool = False) -> Stencil:
+    """On boxes the basis is nodal at the points, so dropping the zeros is what factorises the sums."""
+    space, tested = basis(cell, degree), tests(cell, degree, damped)
+    gradient_at, gradient = _sparse(tested.gradients.transpose(2, 1, 0))
+    lift_at, lift = _sparse(-tested.on_facets.T)
     return Stencil(
         *_sparse(space.at_points),
-        *_sparse(on_facets),
+        *_sparse(tests(cell, degree, False).on_facets),
         *_sparse(space.at_points.T),
         np.hstack([gradient_at, lift_at + len(space.points)]),
+        gradient_at,
         gradient,
         lift,
     )
 
 
 @cache
-def interval_operator(degree: int, top: float = 1.0) -> Array:
+def interval_operator(degree: int, damped: bool = False) -> Array:
     """−∂_a on the unit interval, as (nodes + 4, nodes).
 
     Its rows are what each node adds to the weak derivative, the lifts of the fluxes at 0 and 1, and the traces there.
     """
-    space = basis("interval", degree)
-    ends = space.values(np.array([[0.0], [1.0]]))
-    tested = np.vstack([space.gradients(space.points)[0] * space.weights[:, None], ends * [[1], [-1]]])
-    return np.vstack([tested @ _eased_tests("interval", degree, top)[0] / space.weights, ends])
+    weights, tested = basis("interval", degree).weights, tests("interval", degree, damped)
+    weak = np.vstack([tested.gradients[0] * weights[:, None], tested.on_facets * [[1], [-1]]])
+    return np.vstack([weak / weights, tests("interval", degree, False).on_facets])
 
 
 @cache
-def courant_number(degree: int, top: float = 1.0) -> float:
+def courant_number(degree: int, damped: bool = False) -> float:
     """The largest speed × step / width at which the four-stage step is stable, from the Fourier modes of the scheme."""
-    table = interval_operator(degree, top)
+    table = interval_operator(degree, damped)
     weak, (inflow, outflow, _, right) = table[:-4].T, table[-4:]
     phases = np.exp(1j * np.linspace(0, np.pi, 48))[:, None, None]
     spectrum = np.linalg.eigvals(weak + np.outer(outflow, right) + phases * np.outer(inflow, right)).ravel()
@@ -103,18 +121,25 @@ def courant_number(degree: int, top: float = 1.0) -> float:
     return float(steps[np.argmax(growth > 1 + 1e-9) - 1])
 
 
-def _eased_tests(cell: str, degree: int, top: float) -> Array:
+def _damping(cell: str, degree: int) -> Array:
     """(D, basis, basis): for each axis of a box, the test functions as columns, with their highest mode scaled."""
     space = basis(cell, degree)
     mode = np.sqrt(2 * degree + 1) * np.polynomial.Legendre.basis(degree, (0, 1))(space.points.T)
     differs = ~np.isclose(space.points.T[:, :, None], space.points.T[:, None])
     in_line = differs.sum(axis=0) == differs
     shares = space.weights / (in_line @ space.weights)
-    return np.eye(space.size) - (1 - top) * in_line * mode[:, :, None] * (mode * shares)[:, None]
+    return np.eye(space.size) - (1 - DAMPED_RATE) * in_line * mode[:, :, None] * (mode * shares)[:, None]
+
+
+def is_present(table: Array) -> Array:
+    return np.abs(table) > _ZERO * np.abs(table).max()
+
+
+def columns_of(present: Array) -> Array:
+    """(rows, entries): where each row of a pattern is true, filled up with other columns to one length."""
+    return np.ascontiguousarray(np.argsort(~present, axis=1, kind="stable")[:, : present.sum(axis=1).max()])
 
 
 def _sparse(table: Array) -> tuple[Array, Array]:
-    size = np.abs(table).reshape(*table.shape[:2], -1).max(axis=2)
-    present = size > 1e-11 * size.max()
-    columns = np.argsort(~present, axis=1, kind="stable")[:, : present.sum(axis=1).max()]
-    return np.ascontiguousarray(columns), np.ascontiguousarray(table[np.arange(len(table))[:, None], columns])
+    columns = columns_of(is_present(table).reshape(*table.shape[:2], -1).any(axis=2))
+    return columns, np.ascontiguousarray(table[np.arange(len(table))[:, None], columns])

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import helmert
 
 from meanfield.arrays import Array
 
@@ -39,6 +38,8 @@ class DriveHistory:
     @classmethod
     def mean(cls, histories: Sequence["DriveHistory"]) -> "DriveHistory":
         """Of independent estimates, up to the time that all reach. Their scatter gives the rivals."""
+        from scipy.linalg import helmert
+
         count, edges = len(histories), histories[0]._edges_until(min(history.end for history in histories))
         contrasts = helmert(count)[::-1][:_RIVALS] * _STANDARD_ERRORS / np.sqrt(count)
         shares = 1 / count + np.vstack([np.zeros(count), contrasts])

@@ -1,6 +1,8 @@
 """The one result type."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -9,14 +11,17 @@ from numpy.typing import ArrayLike
 
 from meanfield.arrays import Array, finite_array
 from meanfield.errors import InputError
+from meanfield.model import checks
+from meanfield.passive.history import DriveHistory
 
 if TYPE_CHECKING:
     import xarray
 
     from meanfield.model.problem import Problem
-    from meanfield.passive.history import DriveHistory
     from meanfield.results.frames import Frames
+    from meanfield.results.passive import PassiveNeurons
 
+MAX_SAMPLE = 10**8
 DENSITY_TOLERANCE = 0.05  # the L¹ error up to which a mesh resolves the density, unless the problem gives its own
 _SAME_TIME = 5e-6  # relative: half a unit in the sixth digit, which is how times are printed
 
@@ -36,6 +41,7 @@ class Film:
     box: Array | None = None  # (d, 2)
     marginals: Array | None = None  # (F, pair, n, n): densities, over itertools.combinations(range(d), 2)
     signed_mass: Array | None = None  # (F, pair, n, n): ∫ a ν(da, ·), over combinations(range(1, d), 2)
+    output: Array | None = field(default=None, metadata={"dimensions": ("time", "output")})  # (F, K), unless it is V
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +56,8 @@ class CrossCheck:
     passed: bool
     seeds: int
     failures: list[str]
+    predicted_gap: list[float] | None = None  # what the theory of finite width expects of `value_gap`
+    predicted_gap_error: list[float] | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -84,7 +92,7 @@ class Result:
     details: dict[str, Any] = field(default_factory=dict)  # the method's own facts, as in summary.json
     density_error: Array | None = None  # (T,): the L¹ error of the mesh's density, and NaN where ν_t has none
     density_tolerance: float | None = None
-    drive_history: "DriveHistory | None" = None
+    drive_history: DriveHistory | None = None
     film: Film | None = None
     cross_check: CrossCheck | None = None
     frames: "Frames | None" = None
@@ -104,23 +112,89 @@ class Result:
         holds = np.logical_and.accumulate(self.density_error <= (self.density_tolerance or DENSITY_TOLERANCE))
         return float(self.time[holds][-1]) if holds.any() else None
 
+    @property
+    def entropy(self) -> Array:
+        """H = −E[log ρ] at the saved times, and NaN where there is none. It is computed when first asked for."""
+        return self._entropy[0]
+
+    @property
+    def entropy_error(self) -> Array:
+        return self._entropy[1]
+
+    @property
+    def can_move_neurons(self) -> bool:
+        """Whether passive neurons can be moved through the run."""
+        return self.drive_history is not None and self.problem is not None
+
     def density(self, t: float, points: ArrayLike) -> Array:
-        """ν_t at `points` (n, d), as (n,). It is never negative, has mass one, and is 0 outside the mesh."""
-        where = np.atleast_2d(finite_array(points, "points"))
-        if where.ndim != 2 or where.shape[1] != len(self.parameters):
-            names = ", ".join(self.parameters)
-            raise InputError(f"points has shape {where.shape}. Give one row per point, with the columns {names}.")
-        return self._stored().density(self.time_index(t), where)
+        """ν_t at `points` (n, d), as (n,): the mesh's while that resolves it, and then by following each point back.
+
+        Where only averages can be given, an `AverageWarning` says so.
+        """
+        from meanfield.results.density import density
+
+        return density(self, self.time_index(t), self._points(points, "points"))
+
+    def mesh_density(self, t: float, points: ArrayLike) -> Array:
+        """The finite-element density at `points` (n, d). It is never negative, has mass one, and is 0 off the mesh."""
+        from meanfield.results.sources import mesh_frames
+
+        return mesh_frames(self).density(self.time_index(t), self._points(points, "points"))
+
+    def marginal(
+        self,
+        t: float,
+        axes: str | Sequence[str],
+        bins: int | Sequence[int] = 256,
+        box: ArrayLike | None = None,
+        *,
+        source: str | None = None,
+        signed: bool = False,
+    ) -> "xarray.DataArray":
+        """Averages of ν_t over pixels of one or two parameters. `box` has a [low, high] for each.
+
+        `attrs` holds its L¹ `error` and its `source`. Passive neurons, if asked for by name, also serve between the
+        saved times. A `signed` marginal weighs each neuron by a.
+        """
+        from meanfield.results.marginal import marginal
+
+        return marginal(self, t, axes, bins, box, source, signed)
 
     def sample(self, t: float, n: int, rng: int | np.random.Generator | None = 0) -> Array:
         """`n` independent neurons from ν_t, as (n, d)."""
-        if n < 0 or n != int(n):
-            raise InputError(f"n is {n}. Give the number of samples as a whole number from 0 up.")
-        return self._stored().sample(self.time_index(t), int(n), np.random.default_rng(rng))
+        from meanfield.results.density import sample
+
+        try:
+            generator = np.random.default_rng(rng)
+        except (TypeError, ValueError):
+            raise checks.refusal(rng, "rng", "Give a seed from 0 up, or a numpy.random.Generator.") from None
+        return sample(self, self.time_index(t), checks.whole(n, "n", 0, MAX_SAMPLE), generator)
+
+    def even_samples(self, n: int) -> Array:
+        """(T, n, d): neurons for averages over ν_t at all saved times, which cost less than a `sample` of one time."""
+        from meanfield.results.sources import stored_frames
+
+        if self.can_move_neurons:
+            return self.passive_neurons(self.time, n).astype(float)
+        frames, count = stored_frames(self), checks.whole(n, "n", 1, MAX_SAMPLE)
+        return np.array([frames.sample(index, count, np.random.default_rng(0)) for index in range(len(self.time))])
+
+    def trajectories(self, theta: ArrayLike) -> Array:
+        """The paths (T, n, d), at the saved times, of neurons that start at `theta` (n, d)."""
+        from meanfield.passive.paths import FOR_PATHS
+
+        return np.ascontiguousarray(self.passive.paths.positions(self._points(theta, "theta"), self.time, FOR_PATHS))
+
+    def passive_neurons(self, times: ArrayLike, n: int | None = None, axes: Sequence[str] | None = None) -> Array:
+        """(times, n, axes) in single precision: neurons that cover ν_t evenly, at any increasing times of the run."""
+        count = None if n is None else checks.whole(n, "n", 1, MAX_SAMPLE)
+        return self.passive.even(self.reached(times), count, None if axes is None else self.axis_numbers(axes))
 
     def neurons(self, t: float) -> tuple[Array, Array]:
-        """The particles (N, d) at a saved time, and their weights (N,), for `particles` and `characteristics`."""
-        return self._stored().neurons(self.time_index(t))
+        """The particles (N, d) at a saved time, and their weights (N,), for the methods that have them."""
+        from meanfield.results.sources import stored_frames
+
+        return stored_frames(self).neurons(self.time_index(t))
 
     def variables(self) -> dict[str, tuple[tuple[str, ...], Array]]:
         """Name → (dimensions, values) for every series, coordinates first."""
@@ -159,6 +233,8 @@ class Result:
         }
         if len(self.time):
             facts["‖V − V*‖_μ"] = " → ".join(f"{self.error[k]:.3g} at t = {self.time[k]:g}" for k in (0, -1))
+        if self.density_error is not None and len(self.time):
+            facts["density"] = self._density_fact(self.density_error)
         facts["work"] = f"{self.dofs:,} unknowns, {self.stages:,} stages, {self.seconds:.1f} s"
         if check := self.cross_check:
             facts["cross-check"] = (
@@ -193,7 +269,54 @@ class Result:
             )
         return nearest
 
-    def _stored(self) -> "Frames":
-        if self.frames is None:
-            raise InputError(f"The {self.method} method has no density and no neurons. Solve with fem to get one.")
-        return self.frames
+    def reached(self, times: ArrayLike) -> Array:
+        """`times`, if they increase and lie within the run. Those that match a saved time become that time."""
+        given, end = np.atleast_1d(finite_array(times, "times")), self.time.max(initial=0.0)
+        if given.ndim == 1 and len(self.time):
+            nearest = self.time[np.abs(given[:, None] - self.time).argmin(axis=1)]
+            given = np.where(np.abs(given - nearest) <= _SAME_TIME * nearest, nearest, given)
+        if given.ndim != 1 or (np.diff(given, prepend=0.0, append=end) < 0).any():
+            raise checks.refusal(given.tolist(), "times", f"Give increasing times from 0 to {end:g}.")
+        return given
+
+    def axis_numbers(self, axes: str | Sequence[str]) -> list[int]:
+        names = list(axes) if isinstance(axes, Sequence | np.ndarray) and not isinstance(axes, str) else [axes]
+        if not all(isinstance(name, str) and name in self.parameters and names.count(name) == 1 for name in names):
+            raise checks.refusal(axes, "axes", f"Give different names from {', '.join(self.parameters)}.")
+        return [self.parameters.index(name) for name in names]
+
+    @cached_property
+    def passive(self) -> "PassiveNeurons":
+        from meanfield.compute.threads import thread_count
+        from meanfield.passive.paths import Paths
+        from meanfield.results.passive import PassiveNeurons
+        from meanfield.results.sources import why_neurons_cannot_move
+
+        if self.problem is None or self.drive_history is None:
+            raise InputError(f"Neurons cannot be moved through this result. {why_neurons_cannot_move(self)}")
+        return PassiveNeurons(Paths(self.problem, self.drive_history, thread_count()), self.time)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is remembered, which is large and can be computed again."""
+        return {part.name: getattr(self, part.name) for part in fields(self)}
+
+    @cached_property
+    def _entropy(self) -> tuple[Array, Array]:
+        from meanfield.results.entropy import entropy
+
+        return entropy(self)
+
+    def _points(self, points: ArrayLike, name: str) -> Array:
+        rows = np.atleast_2d(finite_array(points, name))
+        if rows.ndim != 2 or rows.shape[1] != len(self.parameters):
+            columns = ", ".join(self.parameters)
+            raise InputError(f"{name} has shape {rows.shape}. Give one row per point, with the columns {columns}.")
+        return rows
+
+    def _density_fact(self, errors: Array) -> str:
+        until, bound = self.density_valid_until, self.density_tolerance or DENSITY_TOLERANCE
+        extent = "at no saved time" if until is None else f"up to t = {until:g}"
+        later = "; passive neurons take over" if self.can_move_neurons and until != self.time[-1] else ""
+        if np.isnan(errors[-1]):
+            return f"the mesh resolves it {extent}, and later gives averages{later}"
+        return f"the mesh resolves it {extent} (L¹ error within {bound:g}; {errors[-1]:.2g} at the end){later}"

@@ -5,12 +5,13 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.integrate import RK45
+from scipy.integrate import RK23, RK45
 from scipy.special import erf, expit, logsumexp, softmax
 from scipy.stats import norm, qmc
 
 SCRAMBLES = 4
 MOST_STAGES = 40_000
+KINK_STEPS = (3000, 6000)  # scrambles take these in turn, so that their spread holds the steps' error
 BETWEEN = 150  # times between the saved ones, at which V is kept too
 
 
@@ -106,8 +107,11 @@ def all_times(spec):
     return np.union1d(known, between[np.abs(between[:, None] - known).min(axis=1) > 1e-3 * between])
 
 
-def one_scramble(spec, points, seed):
-    """V and the second moments at `all_times`, the tolerance's unit, and the stages taken."""
+def one_scramble(spec, points, seed, steps=None):
+    """V and the second moments at `all_times`, the tolerance's unit, and the stages taken.
+
+    With a number of `steps`, they are equal and no error controls them.
+    """
     rule, alpha, size = learning(spec), spec["alpha"], len(spec["mean"])
     # Points too wide, weighted back, and mirrored in a.
     narrow = norm.ppf(qmc.Sobol(size, seed=seed).random(points) + 2.0**-31).T
@@ -141,6 +145,9 @@ def one_scramble(spec, points, seed):
     for begin, end in pairwise(renewals(spec)):
         target = state(moved)[2]
         solver = RK45(rate, begin, moved, end, rtol=accuracy, atol=floor)
+        if steps:
+            step = min(times[-1] / steps, end - begin)
+            solver = RK23(rate, begin, moved, end, max_step=step, first_step=step, atol=1e30)
         while solver.status == "running":
             if solver.step() or stages + solver.nfev > MOST_STAGES:
                 raise NoReference
@@ -151,11 +158,20 @@ def one_scramble(spec, points, seed):
 
 
 def reference(spec, most_pairs=2.5e9):
-    """Aimed at a fifth of the tolerance."""
+    """Aimed at a fifth of the tolerance. Where neurons slide on kinks and stall the steps, those are prescribed."""
+    try:
+        return refined(spec, most_pairs, (None, None))
+    except NoReference:
+        if spec["activation"] != "relu":
+            raise
+        return refined(spec, most_pairs, KINK_STEPS)
+
+
+def refined(spec, most_pairs, steps):
     points, outputs = 2048, spec["r"].size
     while True:
         values, moments, scales, stages = zip(
-            *(one_scramble(spec, points, 1000 + k) for k in range(SCRAMBLES)), strict=True
+            *(one_scramble(spec, points, 1000 + k, steps[k % 2]) for k in range(SCRAMBLES)), strict=True
         )
         of_value, of_moments = (2 * np.std(x, axis=0, ddof=1) / np.sqrt(SCRAMBLES) for x in (values, moments))
         scale, moment = float(np.mean(scales)), np.mean(moments, axis=0)

@@ -21,7 +21,7 @@ from references import NoReference, Reference, reference, renewals
 from scipy.interpolate import CubicSpline
 
 CACHE = Path(__file__).parent / ".cache"
-FAMILIES = {"ordinary": (0, 100), "hard": (HARD, 32), "control": (CONTROL, 30)}  # first seed, and count
+FAMILIES = {"ordinary": (0, 101), "hard": (HARD, 32), "control": (CONTROL, 30)}  # first seed, and count
 
 
 class Trial(NamedTuple):
@@ -120,7 +120,7 @@ def compare_times(default, others):
     quicker = np.min([np.where(found.ok, found.seconds, np.inf) for found in others], axis=0)
     share = default.seconds / (3 * quicker + 10)
     print(
-        f"default: over three times the quicker method plus 10 s on {(share > 1).sum()}; at most {share.max():.2f} of it"
+        f"default: over 3 times the quicker method plus 10 s on {(share > 1).sum()}; at most {share.max():.2f} of it"
     )
 
 

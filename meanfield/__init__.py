@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from meanfield import plots as plots
     from meanfield import problems as problems
     from meanfield.analysis.cross_check import cross_check as cross_check
+    from meanfield.analysis.distances import distance as distance
     from meanfield.analysis.lazy import LazyLimit as LazyLimit
     from meanfield.analysis.lazy import kernel_along as kernel_along
     from meanfield.analysis.lazy import kernel_drift as kernel_drift
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from meanfield.neurons.activations import Activation as Activation
     from meanfield.readers.snapshots.recorder import Recorder as Recorder
     from meanfield.readers.snapshots.training import Training as Training
+    from meanfield.results.density import AverageWarning as AverageWarning
     from meanfield.results.folder import load as load
     from meanfield.results.result import Result as Result
     from meanfield.runs.job import solve as solve
@@ -56,6 +58,8 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `meanfield --help` loads no numerical library.
 _HOMES = {
+    "AverageWarning": "results.density",
+    "distance": "analysis.distances",
     "Scheme": "model.settings",
     "PyTorchDefault": "model.initial",
     "Activation": "neurons.activations",

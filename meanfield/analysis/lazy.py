@@ -179,6 +179,10 @@ def _of_neurons(problem: Problem, neurons: ArrayLike | None, weights: ArrayLike 
     if neurons is None:
         kernel.check(problem.replace(dynamics=replace(problem.dynamics, noise=0.0, decay=0.0)), Ranks())
         return initial_kernel.closed_form(problem) if initial_kernel.has_closed_form(problem) else _integrated(problem)
+    if problem.network.layers > 1:
+        raise InputError(
+            "A deep network's kernel does not follow from its first neurons. Leave them out, for that of ν_0."
+        )
     theta = finite_array(neurons, "neurons")
     if theta.ndim != 2 or theta.shape[1] != problem.dimension or not len(theta):
         names = ", ".join(problem.parameter_names)

@@ -11,6 +11,7 @@ from meanfield.model.initial import Gaussian
 from meanfield.model.problem import Problem
 from meanfield.solvers.clouds.flow import Flow
 from meanfield.solvers.clouds.quadrature import quadrature_cloud
+from meanfield.solvers.deep.lazy import deep_kernel
 from meanfield.solvers.work import PAIRS_PER_SECOND
 
 FLOPS_PER_SECOND = 2e10  # of dense algebra, in the nominal seconds of `solve.budget`
@@ -42,6 +43,8 @@ def quadrature(problem: Problem, points: int, ranks: Ranks) -> tuple[Array, Arra
     kernels, values = np.empty((SCRAMBLES, size, size)), np.zeros((SCRAMBLES, size))
     # An exact zero matters: from round-off, an unstable problem that is at rest would diverge.
     starts_at_zero = law.mean[0] == 0 and (len(law.components) == 1 or law.can_double)
+    if problem.network.layers > 1:
+        return np.array([deep_kernel(problem, points, scramble) for scramble in range(SCRAMBLES)]), values
     for scramble in range(SCRAMBLES):
         cloud = quadrature_cloud(law, points, scramble, ranks)
         flow, theta = Flow(problem, cloud.weights, ranks), np.ascontiguousarray(cloud.theta.T)
@@ -58,12 +61,12 @@ def neuron_count(problem: Problem, points: int) -> int:
 def quadrature_seconds(problem: Problem, points: int) -> float:
     size = problem.equation.size
     per_neuron = 4 * size**2 / FLOPS_PER_SECOND + (2 * size + 30 * problem.dimension) / PAIRS_PER_SECOND
-    return SCRAMBLES * neuron_count(problem, points) * per_neuron
+    return SCRAMBLES * neuron_count(problem, points) * per_neuron * problem.network.layers
 
 
 def _formula(problem: Problem) -> Callable[[Problem, Array, Array], Moments] | None:
     activation = problem.network.activation
-    if not isinstance(problem.initial, Gaussian) or not isinstance(activation, str):
+    if not isinstance(problem.initial, Gaussian) or not isinstance(activation, str) or problem.network.layers > 1:
         return None
     centred = {} if problem.initial.mean[1:].any() else {"relu": _relu, "erf": _erf}
     return {"linear": _linear, "gaussian": _bump, **centred}.get(activation)

@@ -14,6 +14,7 @@ from meanfield.compute.ranks import Ranks
 from meanfield.errors import InputError
 from meanfield.model.problem import Problem
 from meanfield.results.result import Film, Result
+from meanfield.solvers.deep.lazy import check_lazy
 from meanfield.solvers.lazy.evolution import Evolution, evolve
 from meanfield.solvers.lazy.initial_kernel import (
     FIRST_POINTS,
@@ -81,7 +82,7 @@ def solve(problem: Problem, context: Context) -> Result:
         "V grows without bound, but the errors of K_0 could be the cause." if cut_short else "",
         dofs=problem.equation.size,
         details=details,
-        film=Film(level.film_time, problem.drive.value(level.film_output)),
+        film=Film(level.film_time, problem.drive.value(level.film_output), output=level.film_output),
     )
 
 
@@ -121,6 +122,7 @@ def _level(problem: Problem, points: int, context: Context) -> Evolution:
 
 
 def _refuse(problem: Problem) -> None:
+    check_lazy(problem)
     if problem.dynamics.noise or problem.dynamics.decay:
         raise InputError(
             "learning.noise and learning.decay move the neurons at every α, so the tangent kernel does not stay fixed. "

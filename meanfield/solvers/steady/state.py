@@ -1,6 +1,7 @@
 """The steady state that users get."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +17,7 @@ from meanfield.solvers.steady.spectrum import Spectrum, spectrum
 MAX_OUTPUTS = 2000  # Newton's method works on dense matrices
 MAX_PARAMETERS = 16  # beyond this the nodes no longer find the law's peaks
 MAX_SAMPLES = 10**8
+_STORED_NEURONS = 10_000  # enough for a scatter plot
 _NEUTRAL = 1e-11  # of the fastest rate: a slower growth is the round-off of a zero
 
 
@@ -76,6 +78,35 @@ class SteadyState:
     def stable(self) -> bool:
         """Whether no small perturbation grows."""
         return bool(self.eigenvalues(1)[0].real < _NEUTRAL * np.abs(self._spectrum.values).max())
+
+    def summary(self, k: int) -> dict[str, Any]:
+        """For summary.json, with `k` eigenvalues as pairs of their real and imaginary parts."""
+        names = "status", "message", "error_estimate", "stable", "value"
+        pairs = [[x.real, x.imag] for x in self.eigenvalues(k)]
+        return {name: getattr(self, name) for name in names} | {
+            "tolerance": self.problem.tolerance,
+            "eigenvalues": pairs,
+        }
+
+    def variables(self, k: int) -> dict[str, tuple[tuple[str, ...], Array]]:
+        """Name → (dimensions, values), with `k` eigenvalues and some neurons."""
+        process = self.problem.process
+        variables: dict[str, tuple[tuple[str, ...], Array]] = {
+            "state": (("state",), np.array(process.names, dtype=object)),
+            "parameter": (("parameter",), np.array(self.problem.parameter_names, dtype=object)),
+            "value": (("state",), self.value),
+            "true_value": (("state",), self.true_value),
+            "mu": (("state",), process.mu),
+            "second_moment": (("parameter",), self.second_moment),
+            "eigenvalue_real": (("mode",), self.eigenvalues(k).real),
+            "eigenvalue_imaginary": (("mode",), self.eigenvalues(k).imag),
+            "eigenvalue_error": (("mode",), self.eigenvalue_errors(k)),
+            "sample": (("neuron", "parameter"), self.sample(_STORED_NEURONS)),
+        }
+        if self.output is not None and self.policy is not None:
+            variables["action"] = ("action",), np.array(process.required_choices.action_names, dtype=object)
+            variables |= {"output": (("state", "action"), self.output), "policy": (("state", "action"), self.policy)}
+        return variables
 
     def facts(self) -> dict[str, str]:
         """The headline figures, worded for people."""

@@ -20,8 +20,8 @@ TINY = float(np.finfo(float).tiny)  # as a lower limit, it asks for a positive n
 def number(value: Any, name: str, low: float, high: float, remedy: str = "") -> float:
     """A real number from `low` to `high`."""
     plain: Any = _scalar(value)
-    is_float = isinstance(plain, Real) and not isinstance(plain, bool) and not float_info.max < abs(plain) < np.inf
-    if not (is_float and low <= plain <= high):
+    is_real = isinstance(_scalar(value), Real) and not isinstance(plain, bool)
+    if not (is_real and low <= plain <= high) or float_info.max < abs(plain) < np.inf:
         raise refusal(value, name, remedy or f"Give a number from {low:g} to {high:g}.")
     return float(plain)
 

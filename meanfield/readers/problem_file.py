@@ -141,4 +141,4 @@ def _mesh(section: dict[str, Any], folder: Path) -> Mesh:
         section["file"] = file = (folder / checks.path(section["file"], "mesh.file")).absolute()
         if not os.path.isfile(file):  # which, unlike Path.is_file, raises nothing
             raise InputError(f"mesh.file: {file} is not a file. Check the path, which is relative to the problem file.")
-    return Mesh(**section | {"scheme": Scheme(**section.get("scheme", {}))})
+    return Mesh(scheme=Scheme(**section.pop("scheme", {})), **section)

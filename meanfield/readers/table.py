@@ -26,6 +26,7 @@ from meanfield.readers.files import read_text
 
 _HEADER_WITHIN = 100  # lines
 _TEXT_COLUMNS = ("state", "next_state", "action", "terminated")
+_TOTALS = ("total", "totals", "sum", "grand total")
 _FLAGS = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
 _WHOLE_AS_FLOAT = re.compile(r"(-?\d+)[.,]0{1,2}")  # three zeros may group thousands
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
@@ -75,7 +76,7 @@ class Table:
         if (found < 0).any():
             spellings = Counter(map(plain_label, names))
             plain = {label: i for i, label in enumerate(map(plain_label, names)) if spellings[label] == 1}
-            for row in np.flatnonzero(found < 0):
+            for row in np.flatnonzero(found < 0).tolist():
                 found[row] = plain.get(plain_label(self.columns[column][row]), -1)
         unknown = (found < 0) if excused is None else (found < 0) & ~excused
         if unknown.any():
@@ -106,7 +107,11 @@ class Table:
                 f"{self.source} has no input column. Add one for each input of the network, such as x. "
                 "Row numbers, under a heading such as index, are not inputs."
             )
-        return np.column_stack([self.numbers(column) for column in self.input_columns])
+        inputs = np.column_stack([self.numbers(column) for column in self.input_columns])
+        for column in self.columns.keys() & _TEXT_COLUMNS:
+            if self.columns[column][-1].casefold() in _TOTALS and np.allclose(inputs[:-1].sum(axis=0), inputs[-1]):
+                self.refuse(column, -1, "That row adds up the others. Remove it.")
+        return inputs
 
     def weights(self, column: str) -> Array:
         numbers = without_round_off(self.numbers(column))

@@ -70,6 +70,12 @@ def test_packaged_problems_are_the_reference_cases(name, reference):
         np.testing.assert_allclose(getattr(ours.process, part), getattr(theirs.process, part), atol=1e-13)
 
 
+@pytest.mark.parametrize("name", problems.names())
+def test_init_copies_all_that_a_packaged_problem_reads(name, tmp_path):
+    init(name, tmp_path)
+    assert not differences(mf.Problem.from_file(tmp_path / "problem.toml"), packaged(name))
+
+
 def test_a_stored_problem_outlives_its_inputs_and_moves(tmp_path):
     source = shutil.copytree(CASES / "walk5", tmp_path / "source")
     (source / "disc.msh").write_text("a mesh")

@@ -130,6 +130,7 @@ def test_an_input_may_be_whole_numbers(read, heading):
         ("X,state,x\n1,été,-0.5\n2,hiver,0.5\n", "'X' may not be meant as an input. It counts the rows"),
         ("state,x,starts\nété,-0.5,1\nhiver,0.5,0\n", "Did you mean 'start'"),
         ("state,x,terminal\nété,-0.5,1\nhiver,0.5,0\n", "'terminal' may not be meant"),
+        (STATES + "Total,0\n", "line 4.*adds up the others"),
         ("index,state\n0,été\n1,hiver\n", "no input column"),
     ],
 )

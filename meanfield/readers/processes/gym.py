@@ -136,7 +136,7 @@ def _check_steps(trial: Any, action: Array, moves: Transitions) -> None:
     if not hasattr(trial, "s"):
         return
     outcomes: dict[tuple[int, int], list[int]] = {}
-    for move in np.flatnonzero(moves.probability):
+    for move in np.flatnonzero(moves.probability).tolist():
         outcomes.setdefault((int(moves.source[move]), int(action[move])), []).append(move)
     pairs = list(outcomes)
     for turn in np.random.default_rng(0).permutation(max(len(pairs), _TRIED_STEPS))[:_TRIED_STEPS]:

@@ -19,6 +19,10 @@ _LOCK = ".lock"
 _PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ESTALE, errno.ETIMEDOUT)
 
 
+class FileFault(InputError):
+    """A file cannot be written or read, and trying again will not help until the user has mended something."""
+
+
 @contextmanager
 def claim(folder: Path, problem: Problem, overwrite: bool = False, method: str = "validate") -> Iterator[Workspace]:
     """Hold `folder` for a job of one process that cannot be resumed. It stays as it was until the job's `finish`."""
@@ -31,7 +35,8 @@ def claim(folder: Path, problem: Problem, overwrite: bool = False, method: str =
             workspace.store(problem)
             yield workspace
         finally:
-            workspace.abandon()
+            with suppress(OSError):  # the fault that ended the job is the one to report
+                workspace.abandon()
 
 
 @contextmanager
@@ -91,7 +96,7 @@ def file_faults(folder: Path, resumable: bool) -> Iterator[None]:
         if resumable and error.errno in _PASSING:
             advice = "What was saved before is intact; free some space or mend the fault first."
             raise Stopped(f"Stopped, because {cause}. {advice}") from error
-        raise InputError(
+        raise FileFault(
             f"The job cannot go on, because {cause}. What was saved before is intact. "
             "Mend that, or give --out another folder."
         ) from None

@@ -1,7 +1,7 @@
 """A solve in a run folder: with checkpoints, and with its result put in place at the end."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
 from numbers import Real
 from pathlib import Path
@@ -15,7 +15,7 @@ from meanfield.model.problem import Problem
 from meanfield.results.folder import RESULT, read_result, read_summary
 from meanfield.results.result import Result
 from meanfield.runs.checkpoints import DiskCheckpoints
-from meanfield.runs.claim import file_faults, locked
+from meanfield.runs.claim import FileFault, file_faults, locked
 from meanfield.runs.methods import solver
 from meanfield.runs.record import JobRecord
 from meanfield.runs.resume import Opening, result_file
@@ -58,28 +58,31 @@ def solve_in_folder(
 ) -> Result:
     """Collective. A new job that meets bad input leaves the folder as it found it."""
     opening = Opening(problem, method, context.display)
-    with output.interrupt.listening(), file_faults(output.folder, resumable=True), ExitStack() as held:
+    with output.interrupt.listening(), ExitStack() as held:
 
         def open_folder() -> JobRecord:
             return opening.open(held.enter_context(locked(output.folder)), output.overwrite, output.resume)
 
         try:
-            record = context.ranks.first(open_folder)
-            return _FolderJob(problem, record, opening.workspace, context, output).run(sequel)
+            with file_faults(output.folder, resumable=True):
+                record = context.ranks.first(open_folder)
+                return _FolderJob(problem, record, opening.workspace, context, output).run(sequel)
         except BaseException as error:
             if opening.workspace:
-                _wind_up(opening.workspace, error)
+                with suppress(OSError):  # the fault that ended the job is the one to report
+                    _wind_up(opening.workspace, error)
             raise
 
 
 def _wind_up(workspace: Workspace, error: BaseException) -> None:
     """Keep a job that has ended early only if there is something to resume."""
-    if isinstance(error, Stopped):
+    is_solved = (workspace.home / RESULT).exists()
+    has_checkpoint = bool(workspace.ledger.checksums(workspace.checkpoints))
+    is_bad_input = isinstance(error, InputError) and not isinstance(error, FileFault)
+    if isinstance(error, Stopped) and workspace.is_announced:
         if not (workspace.root / RESULT).exists():
             workspace.show_problem()
-    elif not (workspace.home / RESULT).exists() and (
-        isinstance(error, InputError) or not workspace.ledger.checksums(workspace.checkpoints)
-    ):
+    elif not is_solved and (is_bad_input or not has_checkpoint):
         workspace.abandon()
 
 

@@ -32,7 +32,8 @@ class Pace:
 
     def seconds_for(self, work: float, guess: float) -> float:
         """`guess` is the seconds for one unit of work, which measurements soon outweigh."""
-        return work * (self.seconds + _TRUSTED_AFTER) / (self.work + _TRUSTED_AFTER / guess)
+        trust = self.seconds**2 / (self.seconds**2 + _TRUSTED_AFTER**2)
+        return work * (trust * self.seconds / self.work + (1 - trust) * guess if self.work else guess)
 
 
 class Countdown(Display):

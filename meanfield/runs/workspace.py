@@ -7,8 +7,8 @@ import os
 import secrets
 import tempfile
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from itertools import chain, count
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,7 @@ class Workspace:
             self.root / room / self.name for room in (JOBS, FRAMES, CHECKPOINTS)
         )
         self._may_abandon = name is None
+        self.is_announced = name is not None
         self._before: dict[str, bytes | None] = {}  # what `abandon` puts back
         self._published: dict[str, Path] = {}
         self._staged: list[str] = []
@@ -53,6 +54,7 @@ class Workspace:
         """Write job.json, having marked the folder as unfinished."""
         self._mark_unfinished()
         write_json(self._take(JOB), record)
+        self.is_announced = True
 
     def file(self, name: str) -> Path:
         """Where to write a file that `finish` moves to the top of the run folder."""
@@ -93,15 +95,14 @@ class Workspace:
         """Leave the folder as it was before this job, unless the job is a resumed one or has put its result there."""
         if not self._may_abandon:
             return
-        with suppress(OSError):  # the fault that ended the job is the one to report
-            self.ledger.remove(chain(*map(self.ledger.under, (self.home, self.frames, self.checkpoints))))
-            if self._before.get(SUMMARY, b"") is None:
-                self.ledger.remove(list(self.ledger.entries))
-            for name, content in reversed(self._before.items()):
-                if content is None:
-                    self.ledger.remove([self.root / name])
-                else:
-                    write_durably(self.root / name, lambda file: file.write(content))  # noqa: B023
+        for name, content in reversed(self._before.items()):
+            if content is None:
+                self.ledger.remove([self.root / name])
+            else:
+                write_durably(self.root / name, methodcaller("write", content))
+        is_first = self._before.get(SUMMARY, b"") is None
+        rooms = [self.root] if is_first else [self.home, self.frames, self.checkpoints]
+        self.ledger.remove(chain(*map(self.ledger.under, rooms)))
 
     def show_problem(self) -> None:
         """Copy the job's problem to the top of the folder, unless the user has made the files there their own."""

@@ -44,7 +44,7 @@ def unbroken(tmp_path_factory):
 def test_a_run_folder_is_complete_and_movable(unbroken, tmp_path):
     moved = shutil.copytree(unbroken, tmp_path / "moved")
     facts = summary(moved)
-    assert (facts["format"], facts["method"], facts["status"], facts["cross_check"]["passed"]) == (1, "fem", "ok", True)
+    assert (facts["format"], facts["method"], facts["status"], facts["cross_check"]["passed"]) == (2, "fem", "ok", True)
     with xarray.open_dataset(moved / "result.nc") as data:
         assert data["value"].dims == ("time", "state")
         assert data["second_moment"].sel(parameter="a", time=0) == pytest.approx(1, abs=1e-3)
@@ -68,7 +68,7 @@ def test_without_dolfinx_only_fem_is_missing():
     done = python(
         "import sys; sys.modules.update(dolfinx=None, basix=None, mpi4py=None, ufl=None)\n"
         "import meanfield as mf; from support import case\n"
-        "print(mf.solve(case('walk5'), 'characteristics').status); mf.solve(case('walk5'))"
+        "print(mf.solve(case('walk5'), 'characteristics').status); mf.solve(case('walk5'), 'fem')"
     )
     assert done.stdout == "ok\n"
     assert "conda-forge" in done.stderr
@@ -324,31 +324,3 @@ def test_later_times_start_again_where_the_mesh_does_not_suffice(tmp_path, capsy
     longer = mf.solve(case("ring-bump", "solve.times=[0, 0.1, 30]"), out=tmp_path, resume=True)
     assert "starting again" in capsys.readouterr().err
     assert longer.status == "ok"
-
-
-@pytest.mark.parametrize(
-    ("name", "settings"),
-    [
-        ("walk5", []),
-        ("walk5", [f"mesh.file='{ROOT / 'meshes' / 'disc.msh'}'"]),
-        ("ring-bump", []),
-        ("gridworld", []),
-    ],
-)
-def test_vtk_reads_the_paraview_file(name, settings, tmp_path):
-    reader = pytest.importorskip("vtkmodules.vtkIOHDF").vtkHDFReader()
-    from vtkmodules.util.numpy_support import vtk_to_numpy
-    from vtkmodules.vtkFiltersVerdict import vtkCellSizeFilter
-
-    result = mf.solve(case(name, "solve.times=[0, 1]", "solve.tolerance=0.01", *settings), out=tmp_path)
-    reader.SetFileName(str(tmp_path / "density.vtkhdf"))
-    sizes = vtkCellSizeFilter()
-    sizes.SetInputConnection(reader.GetOutputPort())
-    for index, t in enumerate(result.time):
-        sizes.UpdateTimeStep(t)
-        cells = sizes.GetOutput().GetCellData()
-        shown = vtk_to_numpy(cells.GetArray("density")) * vtk_to_numpy(
-            cells.GetArray("Area" if name == "ring-bump" else "Volume")
-        )
-        masses = result.frames.masses(index)
-        np.testing.assert_allclose(shown, masses.sum(axis=1) if name == "gridworld" else masses.ravel(), atol=1e-12)

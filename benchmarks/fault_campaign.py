@@ -20,10 +20,18 @@ import meanfield as mf
 
 BIN, CASES = Path(sys.executable).parent, Path(__file__).parent.parent / "tests" / "cases"
 JOBS = {
-    "fem with refinement": ["solve", CASES / "ring-bump/problem.toml", "--set", "solve.times=[0, 10, 30]"],
+    "fem with refinement": [
+        "solve",
+        CASES / "ring-bump/problem.toml",
+        "--method",
+        "fem",
+        "--set",
+        "solve.times=[0, 10, 30]",
+    ],
     "fem and cross-check": ["run", CASES / "walk5/problem.toml"],
     "characteristics": ["solve", CASES / "ring-tanh/problem.toml", "--method", "characteristics"],
     "particles": ["solve", CASES / "ring-tanh/problem.toml", "--method", "particles", "--set", "solve.times=[0, 1e5]"],
+    "noisy particles": ["solve", CASES / "noisy-bump/problem.toml", "--method", "particles"],
 }
 
 
@@ -47,8 +55,12 @@ def kill_soon(job, folder, rng):
 
 
 def numbers(folder):
+    """V, the film's V, the cross-check and a sample of the first and last frames. No file may be left over."""
     result = mf.load(folder)
-    return np.concatenate([result.value.ravel(), result.cross_check.value_gap if result.cross_check else []])
+    assert not (folder / "checkpoints").exists() and not any(folder.rglob("*partial"))
+    frames = [result.frames.sample(k, 20, np.random.default_rng(0)) for k in (0, len(result.time) - 1)]
+    parts = [result.value, result.film.value, result.cross_check.value_gap if result.cross_check else [], *frames]
+    return np.concatenate([np.ravel(part) for part in parts])
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from meanfield.cli.options import (
     Threads,
     WallTime,
 )
+from meanfield.cli.steady import steady
 from meanfield.cli.validate import validate
 from meanfield.compute.interrupt import CHECKPOINT_EVERY, Interrupt
 from meanfield.errors import InputError
@@ -79,6 +80,7 @@ def solve(
 
 
 app.command()(validate)
+app.command()(steady)
 
 
 @app.command()

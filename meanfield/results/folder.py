@@ -88,13 +88,13 @@ def write_result(result: Result, root: Path, home: Path) -> None:
     if film := result.film:
         parts = {part: array for part in fields(film) if (array := getattr(film, part.name)) is not None}
         dimensions = {part: part.metadata.get("dimensions") or _FILM_DIMENSIONS[part.name] for part in parts}
-        _write_netcdf(home / FILM, {part.name: (dimensions[part], array) for part, array in parts.items()})
+        write_netcdf(home / FILM, {part.name: (dimensions[part], array) for part, array in parts.items()})
     variables = result.variables()
     rest = {part.name: getattr(result, part.name) for part in fields(result) if part.name not in (*_APART, *variables)}
     # result.nc repeats the summary, so that it stays whole while a later job runs in the folder.
     summary = summarise(result, root) | {"job": home.relative_to(root).as_posix(), "has_film": film is not None}
     text = json.dumps(summary, default=lambda array: array.tolist())
-    _write_netcdf(home / RESULT, variables, encode(rest, root), summary=text)
+    write_netcdf(home / RESULT, variables, encode(rest, root), summary=text)
 
 
 def load(folder: Path | str) -> Result:
@@ -106,6 +106,10 @@ def load(folder: Path | str) -> Result:
     is_unfinished = summary.get("status") == "stopped"
     if is_unfinished and not (root / RESULT).exists():
         raise InputError(f"{root} has not finished. Run its command again with --resume.")
+    if (root / "steady.nc").exists() and not (root / RESULT).exists():
+        raise InputError(
+            f"{root} holds a steady state, and no run. Open steady.nc with xarray, or call mf.steady_state."
+        )
     if is_unfinished and launched_rank() == 0 and not Ledger.covering(root):
         print(f"note: the latest job in {root} has not finished. This is the result from before it.", file=sys.stderr)
     return read_result(root / RESULT, Ledger(root))
@@ -151,7 +155,7 @@ def _open_frames(folder: Path, ledger: Ledger) -> Frames:
     return frames
 
 
-def _write_netcdf(
+def write_netcdf(
     path: Path, variables: dict[str, tuple[tuple[str, ...], Array]], internal: bytes = b"", **attributes: str
 ) -> None:
     import h5netcdf

@@ -148,5 +148,5 @@ class _FolderJob:
             workspace.stage(result)
         workspace.publish(result, [self.root / name for name in (JOB, *self.record.kept_frames)])
 
-    def _on_first(self, work: Callable[[Workspace], None]) -> None:
+    def _on_first(self, work: Callable[[Workspace], object]) -> None:
         self.context.ranks.first(lambda: self.workspace and work(self.workspace))

@@ -48,7 +48,8 @@ class Workspace:
 
         with tempfile.TemporaryDirectory() as scratch:
             for name in store_problem(problem, scratch):
-                copy_durably(Path(scratch, name), self.home / name)
+                if self.ledger.may_write(self.home / name):
+                    copy_durably(Path(scratch, name), self.home / name)
 
     def announce(self, record: dict[str, Any]) -> None:
         """Write job.json, having marked the folder as unfinished."""

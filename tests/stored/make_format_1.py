@@ -1,7 +1,7 @@
 """How format-1.tar.xz was made. It runs only with meanfield 0.2.0 (commit d678d4e) on the path.
 
 Each run lies beside NAME.json, the values of the same job when it is not stopped. To keep the archive small, films have
-fewer frames, pixels and neurons than that version's defaults, and the pilot's record, which it could do without, is gone.
+fewer frames, pixels and neurons than that version's defaults, and the pilot's record, which is optional, is gone.
 """
 
 import contextlib

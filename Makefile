@@ -5,9 +5,7 @@ INSTALL := $(BIN)/python -m pip install -q --root-user-action=ignore
 
 env: .conda/.built .conda/.compiled
 
-# numba notices a change only in the file of the function that it cached, not in what that function inlines.
-.conda/.compiled: meanfield/compute/packs.py meanfield/neurons/activations.py | .conda/.built
-	@find meanfield -name '*.nb[ic]' -delete
+.conda/.compiled: $(shell find meanfield -name '*.py') | .conda/.built
 	$(BIN)/python -m compileall -q meanfield
 	$(BIN)/python scripts/compile_kernels.py
 	@touch $@

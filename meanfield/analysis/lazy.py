@@ -41,9 +41,11 @@ def kernel_along(result: Result, samples: int = 65_536) -> Array:
         raise InputError("This result does not hold its problem. Set result.problem to the problem that was solved.")
     if result.method == "kernel":
         return np.tile(tangent_kernel(problem), (len(result.time), 1, 1))
-    if result.method == "fem":
-        return np.array([tangent_kernel(problem, result.sample(t, samples)) for t in result.time])
-    return np.array([tangent_kernel(problem, *result.neurons(t)) for t in result.time])
+    try:
+        clouds = [result.neurons(t) for t in result.time]
+    except InputError:  # a mesh has none of its own
+        return np.array([tangent_kernel(problem, theta) for theta in result.even_samples(samples)])
+    return np.array([tangent_kernel(problem, *cloud) for cloud in clouds])
 
 
 def kernel_drift(result: Result, samples: int = 65_536) -> Array:

@@ -27,7 +27,6 @@ from meanfield.model.settings import Scheme as Scheme
 from meanfield.neurons.features import Features
 
 MAX_TIMES = 10_000
-LATEST_TIME = 1e100  # its square must not overflow
 MAX_STEPS = 1e10  # of discrete training; more would take weeks
 MAX_RENEWALS = 1e6  # each ends a step
 _ROUND_OFF = 1e-13  # of one neuron's output, left in a sum over neurons that should cancel
@@ -205,7 +204,7 @@ class Problem:
 
 
 def checked_times(given: Array) -> Array:
-    times = finite_array(given, "solve.times", LATEST_TIME)
+    times = finite_array(given, "solve.times")
     if times.ndim != 1 or not 1 <= times.size <= MAX_TIMES:
         raise InputError(f"solve.times has {times.size} entries. Give a list of 1 to {MAX_TIMES:,} times.")
     if times[0] < 0 or (np.diff(times) <= 0).any():

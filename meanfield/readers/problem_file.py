@@ -24,6 +24,7 @@ from meanfield.readers.processes.section import from_section
 MAX_FILE_BYTES = 1_000_000  # four times what the most saved times take
 PYTORCH = "pytorch"
 _MAX_DEPTH = 8  # of lists and sections within each other; a sound file needs 5
+_SHORT_DECIMAL = re.compile(r"[-+]?(\.\d+|\d+\.)([eE][-+]?\d+)?")  # such as .5, which TOML lacks
 _LONG_KEY = re.compile(r"^[^=,#.\n]*+(\.[^=,#.\n]++){100}", re.MULTILINE)  # tomllib's cost is its length squared
 
 
@@ -85,7 +86,8 @@ def _apply(override: str, document: dict[str, Any]) -> None:
     try:
         value = _parsed(f"value = {text}")["value"]
     except ValueError:
-        value = text.strip()  # the shell has usually taken a word's quotation marks
+        word = text.strip()  # the shell has usually taken a word's quotation marks
+        value = float(word) if _SHORT_DECIMAL.fullmatch(word) else word
     for section in sections:
         document = document.setdefault(section, {})
         if not isinstance(document, dict):

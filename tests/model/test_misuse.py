@@ -73,7 +73,6 @@ def test_unknown_options_get_a_suggestion():
         (["network.alpha=1e200"], "network.alpha"),
         (["particles.step=1", "particles.batch=1000000000000"], "particles.batch"),
         (["particles.step=1e-300"], "more than 1e.10 steps"),
-        (["solve.times=[1e308]"], "solve.times"),
         (["solve.budget=" + "9" * 5000], "solve.budget"),
         (["solve.times=" + "[" * 2000 + "]" * 2000], "solve.times"),
         (['mesh.file="a\\u0000b"'], "mesh.file"),

@@ -29,6 +29,7 @@ def differences(first, second):
 def test_overrides():
     problem = packaged("ring", "network.activation=relu", "solve.times=[1, 2.5]", "process.options.size = 7")
     assert (problem.network.activation, problem.times.tolist(), problem.process.size) == ("relu", [1, 2.5], 7)
+    assert packaged("ring", "process.gamma=.5").process.gamma == 0.5
     assert packaged("ring", 'learning.rule="residual-gradient"').rule == mf.ResidualGradient()
 
 

@@ -4,7 +4,9 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -15,11 +17,14 @@ from PIL import Image
 from meanfield.compute.shards import write_durably
 from meanfield.errors import InputError
 from meanfield.plots import style
-from meanfield.plots.curves import values
+from meanfield.plots.charts.chart import limits
+from meanfield.plots.charts.paper import draw
+from meanfield.plots.charts.states import state_plane
+from meanfield.plots.charts.values import value_curves, value_maps
 from meanfield.plots.film import evenly, film_of, known_time, time_label
-from meanfield.plots.maps import Map
-from meanfield.plots.planes import padded, planes
-from meanfield.plots.states import state_axis
+from meanfield.plots.maps.figures import Look, Map
+from meanfield.plots.maps.footage import Footage
+from meanfield.plots.maps.planes import Plane
 from meanfield.results.result import Result
 
 _LAST_FRAME_MS = 1500
@@ -29,16 +34,15 @@ def animate(
     result: Result,
     path: Path | str,
     *,
-    plane: tuple[str, str] | None = None,
     particles: bool = True,
-    velocity: bool = False,
     fps: float = 12,
     dpi: float = 100,
+    **look: Any,
 ) -> Path:
     """Write ν_t and V_t side by side, to a .gif or, with ffmpeg, an .mp4.
 
     With several inner weights, the signed mass is between them.
-    `particles` draws the finite network where the run has one.
+    `particles` draws the finite network where the run has one. The other options are those of `density`.
     """
     path = Path(path)
     encode = {".gif": _write_gif, ".mp4": _write_mp4}.get(path.suffix.lower())
@@ -50,36 +54,44 @@ def animate(
         raise InputError(f"fps is {fps} and dpi is {dpi}. Give up to 50 frames a second, and at least 20 dots an inch.")
     known_time(result, None)
     path.parent.mkdir(parents=True, exist_ok=True)
-    encode(list(_frames(result, plane, particles, velocity, dpi)), path, fps)
+    chosen = Look(particles=particles and film_of(result).particles is not None, **look)
+    encode(list(_frames(result, chosen, dpi)), path, fps)
     return path
 
 
-def _frames(
-    result: Result, plane: tuple[str, str] | None, particles: bool, velocity: bool, dpi: float
-) -> Iterator[Image.Image]:
-    film = film_of(result)
-    maps = [Map(result, plane, full_resolution=False)] if planes(film) else []
-    if maps and len(result.parameters) > 2:
-        maps.append(Map(result, signed=True))
-    figure = Figure((4.1 * (len(maps) + 1), 3.4), dpi, layout=ConstrainedLayoutEngine(wspace=0.07), facecolor="white")
-    canvas = FigureCanvasAgg(figure)
-    *panels, curve = figure.subplots(1, len(maps) + 1, squeeze=False)[0]
-    values(result, [film.time[0]], style.tidy(curve))
-    line, shown = curve.lines[-1], state_axis(result).shown
-    curve.legend(curve.lines, ["$V^*$", "$V_t$"], loc="upper center", ncols=2, frameon=False)
-    every = np.vstack([film.value, result.true_value])[:, shown]
-    curve.set_ylim(*padded(every.min(), every.max()))
-    style.make_room_above(curve, 0.12)
+def _frames(result: Result, look: Look, dpi: float) -> Iterator[Image.Image]:
+    film, maps = film_of(result), _maps(result, look)
+    plane = state_plane(result)
+    columns = len(maps) + (2 if plane else 1)
+    figure = Figure((4.1 * columns, 3.5), dpi, layout=ConstrainedLayoutEngine(wspace=0.07), facecolor="white")
+    canvas, panels = FigureCanvasAgg(figure), figure.subplots(1, columns, squeeze=False)[0]
+    every = limits(film.value, result.true_value)
     for k, t in enumerate(film.time):
-        for view, ax in zip(maps, panels, strict=True):
-            for artist in (*ax.images, *ax.collections):
+        for view, ax in zip(maps, panels, strict=False):
+            for artist in (*ax.images, *ax.collections, *ax.texts):
                 artist.remove()
-            view.draw(t, ax, particles and film.particles is not None, velocity, colorbar=k == 0)
-        line.set_ydata(film.value[k, shown])
-        curve.set_title(time_label(result, t))
+            view.draw(t, ax, with_key=k == 0)
+        curves = value_curves(result, {"$V_t$": film.value[k]})
+        charts = (
+            value_maps(result, plane, film.value[k]) if plane else [replace(curves, y=replace(curves.y, limits=every))]
+        )
+        for chart, ax in zip(charts, panels[len(maps) :], strict=True):
+            ax.clear()
+            draw(replace(chart, heading=time_label(result, t)), ax if plane else style.tidy(ax))
         canvas.draw()
         figure.set_layout_engine("none")  # or the axes would shift with their titles
         yield Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+
+
+def _maps(result: Result, look: Look) -> list[Map]:
+    """The density, and the signed mass where that is a map."""
+    if not Footage(result).planes:
+        return []
+    density = Map.of(result, look, as_filmed=True)
+    _, first, *others = density.footage.coordinates
+    if not others:
+        return [density]
+    return [density, Map(density.footage, Plane(first, others[0], True), replace(look, box=None), as_filmed=True)]
 
 
 def _write_gif(frames: list[Image.Image], path: Path, fps: float) -> None:

@@ -1,18 +1,16 @@
-"""The frames that figures are drawn from, and how far in time they can be trusted."""
+"""The times that figures are drawn at, and how far each can be trusted."""
 
 import warnings
 from dataclasses import replace
-from itertools import combinations
 
 import numpy as np
 
-from meanfield.arrays import Array
+from meanfield.arrays import Array, finite_array
 from meanfield.errors import InputError
 from meanfield.results.result import Film, Result
 
 _MOST_SAVED_FRAMES = 96
-_DOTS = 1024
-_BINNED_SAMPLES = 400_000
+_SAME_TIME = 5e-6  # relative: times are printed to six digits
 
 
 def evenly(count: int, most: int) -> Array:
@@ -28,12 +26,43 @@ def film_of(result: Result) -> Film:
     return Film(result.time[kept], result.value[kept])
 
 
+def filmed_output(result: Result) -> Array | None:
+    """The network's output (F, K) in each frame, if the film holds it."""
+    film = film_of(result)
+    return film.output if result.actions or film.output is not None else film.value
+
+
 def history(result: Result) -> tuple[Array, Array]:
     """Every time (K,) at which V is known, filmed or saved, and ‖V − V*‖_μ there."""
     film = film_of(result)
     filmed = replace(result, time=film.time, value=film.value)
     times, first = np.unique(np.concatenate([result.time, film.time]), return_index=True)
     return times, np.concatenate([result.error, filmed.error])[first]
+
+
+def value_error_estimates(result: Result) -> Array:
+    """At the saved times, in the tolerance's measure."""
+    return result.series.get("value_error_estimate", np.full(len(result.time), result.error_estimate))
+
+
+def own_error(result: Result, times: Array) -> Array:
+    """The numerical error of V in its own units: between two saved times, the larger of their estimates."""
+    if not len(result.time):
+        return np.full(len(times), np.inf)
+    estimates, last = value_error_estimates(result), len(result.time) - 1
+    before = (np.searchsorted(result.time, times, "right") - 1).clip(0)
+    after = np.searchsorted(result.time, times).clip(max=last)
+    unit = max(np.abs(result.true_value).max(), np.abs(film_of(result).value[0]).max())
+    if result.problem is not None and (output := filmed_output(result)) is not None:
+        unit = result.problem.scale(output[0])  # the same, but where both are round-off
+    return np.maximum(estimates[before], estimates[after]) * (unit or 1.0)
+
+
+def known_entropy(result: Result) -> tuple[Array, Array]:
+    """H and its error at the saved times. Figures show NaN as a gap, so nobody needs a warning of it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The entropy is not known")
+        return result.entropy, result.entropy_error
 
 
 def trusted_until(result: Result) -> float:
@@ -55,8 +84,10 @@ def known_time(result: Result, t: float | None) -> float:
         raise InputError(f"This run reached no time that can be drawn. {result.message}")
     if t is None:
         return float(times[-1])
-    nearest = float(times[np.abs(times - t).argmin()])
-    if not np.isclose(nearest, t, rtol=1e-9, atol=0):
+    if (given := finite_array(t, "t")).ndim:
+        raise InputError(f"t has shape {given.shape}. Give one time.")
+    nearest = float(times[np.abs(times - given).argmin()])
+    if abs(nearest - given) > _SAME_TIME * nearest:
         raise InputError(
             f"t = {t} was neither saved nor filmed; the nearest is {nearest!r}. "
             "Use a time in result.time or result.film.time, or add it to solve.times."
@@ -68,33 +99,3 @@ def value_at(result: Result, t: float) -> Array:
     """V (S,) at a known time."""
     source = result if t in result.time else film_of(result)
     return source.value[source.time == t][0]
-
-
-def still(result: Result, t: float) -> Film:
-    """A film of one frame, at a known time. One that was saved but not filmed comes from the stored measure."""
-    film, time, value = film_of(result), np.array([t]), value_at(result, t)[None]
-    if t in film.time and (film.particles is not None or film.marginals is not None):
-        parts = {name: getattr(film, name) for name in ("particles", "marginals", "signed_mass")}
-        frame = {name: part[film.time == t] for name, part in parts.items() if part is not None}
-        return replace(film, time=time, value=value, **frame)
-    if film.marginals is not None and film.box is not None:
-        note = f"t = {t:g} was not filmed, so its picture is a histogram of {_BINNED_SAMPLES:,} samples from ν_t."
-        warnings.warn(note, stacklevel=2)
-        return binned(time, value, result.sample(t, _BINNED_SAMPLES)[None], film.box, film.marginals.shape[-1])
-    neurons = result.neurons(t)[0] if result.method == "particles" else result.sample(t, _DOTS)
-    return Film(time, value, neurons[None])
-
-
-def binned(time: Array, value: Array, neurons: Array, box: Array, pixels: int) -> Film:
-    """A film whose images are histograms of equally weighted `neurons` (F, N, d)."""
-
-    def images(first: int, weights: Array) -> Array:
-        def image(k: int, pair: list[int]) -> Array:
-            counts = np.histogramdd(neurons[k][:, pair], pixels, box[pair].tolist(), weights=weights[k])[0]
-            return counts / (neurons.shape[1] * np.prod(np.diff(box[pair]) / pixels))
-
-        pairs = [list(pair) for pair in combinations(range(first, len(box)), 2)]
-        return np.array([[image(k, pair) for pair in pairs] for k in range(len(time))])
-
-    signed = images(1, neurons[..., 0]) if len(box) > 2 else None
-    return Film(time, value, None, box, images(0, np.ones(neurons.shape[:2])), signed)

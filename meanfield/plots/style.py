@@ -76,13 +76,13 @@ def panel(width: float = 4.6, height: float = 3.3) -> Axes:
     return tidy(Figure(figsize=(width, height), layout="constrained").add_subplot())
 
 
-def given_or_new(ax: Axes | None) -> Axes:
+def given_or_new(ax: Axes | None, width: float = 4.6, height: float = 3.3) -> Axes:
     """The caller's axes, or new ones that pyplot and notebooks show."""
     if ax is not None:
         return ax
     from matplotlib import pyplot
 
-    return tidy(pyplot.figure(figsize=(4.6, 3.3), layout="constrained").add_subplot())
+    return tidy(pyplot.figure(figsize=(width, height), layout="constrained").add_subplot())
 
 
 def tidy(ax: Axes) -> Axes:

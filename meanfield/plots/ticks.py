@@ -1,17 +1,16 @@
-"""Where ticks go, the same in the figures and in the report's player."""
-
-from dataclasses import dataclass
+"""Where ticks go, the same on paper and on a page."""
 
 import numpy as np
-from matplotlib.axes import Axes
+from matplotlib.axis import Axis as DrawnAxis
 from matplotlib.ticker import Formatter, Locator, MaxNLocator
 
 from meanfield.arrays import Array
 from meanfield.plots import style
+from meanfield.plots.charts.chart import Axis, limits
 
 
-def round_ticks(low: float, high: float) -> Array:
-    ticks = np.asarray(MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(low, high))
+def round_ticks(low: float, high: float, most: int = 6) -> Array:
+    ticks = np.asarray(MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(low, high))
     return ticks[(low <= ticks) & (ticks <= high)]
 
 
@@ -19,64 +18,30 @@ def log_ticks(low: float, high: float) -> Array:
     """A handful of round numbers for a logarithmic axis, however many decades it spans."""
     decades = np.log10(high / low)
     if decades < 0.8:
-        return round_ticks(low, high)
+        return round_ticks(low, high, 8)  # they thin out towards the bottom
     powers = 10 ** np.arange(np.floor(np.log10(low)), np.log10(high), 1 + decades // 6)
     ticks = np.outer(powers, [1] if decades > 2.4 else [1, 3] if decades > 1.2 else [1, 2, 5]).ravel()
     return ticks[(low <= ticks) & (ticks <= high)]
 
 
-@dataclass(frozen=True)
-class Clock:
-    """The time axis. Learning slows, so t sits at log(1 + t/`unit`); at t itself if there is no unit."""
-
-    unit: float | None
-    end: float
-
-    @classmethod
-    def of(cls, times: Array) -> "Clock":
-        later = np.unique(times[times > 0])
-        if len(later) < 3 or np.median(later) > later[-1] / 3:
-            return cls(None, float(later.max(initial=0)) or 1.0)
-        return cls(float(10 ** np.floor(np.log10(np.quantile(later, 0.2)))), float(later[-1]))
-
-    def place(self, t: Array) -> Array:
-        return t if self.unit is None else np.sign(t) * np.log1p(np.abs(t) / self.unit)
-
-    def time_at(self, x: Array) -> Array:
-        return x if self.unit is None else np.sign(x) * np.expm1(np.abs(x)) * self.unit
-
-    @property
-    def span(self) -> Array:
-        """The places of both ends, with a margin."""
-        return np.array([-0.04, 1.04]) * self.place(np.array(self.end))
-
-    @property
-    def ticks(self) -> Array:
-        if self.unit is None:
-            ticks = round_ticks(0, self.end)
-        else:
-            decades = int(np.log10(self.end / self.unit) + 1e-9)
-            steps = [1, 3] if decades < 2 else [1]
-            ticks = np.append(0, np.outer(self.unit * 10.0 ** np.arange(0, decades + 1, 1 + decades // 6), steps))
-        return ticks[ticks <= self.end * (1 + 1e-9)]
+def time_axis(times: Array) -> Axis:
+    """Learning slows, so where most `times` are early, the axis turns logarithmic."""
+    later = np.unique(times[times > 0])
+    end = float(later.max(initial=0)) or 1.0
+    if len(later) < 3 or np.median(later) > end / 3:
+        return Axis("$t$", limits(np.array([0, end])))
+    unit = float(10 ** np.floor(np.log10(np.quantile(later, 0.2))))
+    decades = int(np.log10(end / unit) + 1e-9)
+    ticks = np.outer(unit * 10.0 ** np.arange(0, decades + 1, 1 + decades // 6), [1, 3] if decades < 3 else [1])
+    low, high = unit * np.sinh(limits(np.arcsinh([0, end / unit])))
+    return Axis("$t$", (low, high), knee=unit, ticks=[0, *ticks[ticks <= end * (1 + 1e-9)]])
 
 
-def set_time_axis(ax: Axes, times: Array) -> None:
-    clock = Clock.of(times)
-    if clock.unit is not None:
-        ax.set_xscale("function", functions=(clock.place, clock.time_at))
-    ax.set_xticks(clock.ticks, style.numbers(clock.ticks))
-    ax.set(xlim=clock.time_at(clock.span), xlabel="$t$")
-
-
-def set_log_axis(ax: Axes) -> None:
-    """Make y logarithmic, if anything drawn has a place on it."""
-    if not any((np.asarray(line.get_ydata()) > 0).any() for line in ax.lines):
-        return
-    ax.set_yscale("log")
-    ax.yaxis.set_major_locator(_LogTicks())
-    ax.yaxis.set_major_formatter(_Numbers())
-    ax.tick_params(axis="y", which="minor", labelleft=False)
+def label_decades(axis: DrawnAxis) -> None:
+    """Give a logarithmic axis plain numbers, and enough of them where it spans little."""
+    axis.set_major_locator(_LogTicks())
+    axis.set_major_formatter(_Numbers())
+    axis.set_tick_params(which="minor", label1On=False)
 
 
 class _Numbers(Formatter):

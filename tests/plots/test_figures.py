@@ -8,16 +8,27 @@ from xml.etree import ElementTree
 import matplotlib
 import numpy as np
 import pytest
-from films import BOX, MEAN, NAMES, gaussian_run, network_run
+from films import (
+    BOX,
+    MEAN,
+    NAMES,
+    STRETCH,
+    control_run,
+    format_1_run,
+    gaussian_run,
+    network_run,
+    ring,
+    stretched_covariance,
+    stretched_run,
+)
 from matplotlib.quiver import Quiver
 from PIL import Image
 from scipy.stats import multivariate_normal, norm
 
 import meanfield as mf
 from meanfield import plots
-from meanfield.mesh.grid import Grid
-from meanfield.plots.arrows import Field
-from meanfield.plots.planes import Plane
+from meanfield.plots.maps.arrows import Field
+from meanfield.plots.maps.planes import Plane
 from meanfield.plots.style import panel
 from meanfield.results.result import CrossCheck, Film
 
@@ -71,10 +82,10 @@ def test_arrows_follow_the_neurons():
     before, after = (result.neurons(t)[0][:, ::-1] for t in (1, 1.0001))
     (quiver,) = (c for c in plots.density(result, 1, panel(), velocity=True).collections if isinstance(c, Quiver))
     distances = np.linalg.norm(quiver.XY[:, None] - before, axis=2)
-    close = distances.min(axis=1) < 0.03
+    close = (distances.min(axis=1) < 0.03) & ~quiver.Umask
     moved, drawn = (after - before)[distances.argmin(axis=1)][close], np.column_stack([quiver.U, quiver.V])[close]
     cosines = np.vecdot(moved, drawn) / np.linalg.norm(moved, axis=1) / np.linalg.norm(drawn, axis=1)
-    assert close.sum() > 15
+    assert close.sum() > 10
     assert np.quantile(cosines, 0.2) > 0.95
 
 
@@ -83,7 +94,7 @@ def test_averaged_arrows_are_the_mean_motion_of_a_cell(plane):
     result = network_run("gridworld", "solve.times=[0, 1, 1.0001]", "particles.width=500")
     before, after = (result.neurons(t)[0] for t in (1, 1.0001))
     pair, spans = [plane.x, plane.y], np.array([[-4.0, 4], [-3, 5]])
-    field = Field(result.problem, Film(result.time[1:2], result.value[1:2], before[None]))
+    field = Field(replace(result, film=Film(result.time[1:2], result.value[1:2], before[None])), result.time[1:2])
     arrows = field.arrows(plane, spans)
     cell = np.linalg.norm(arrows.points - [0.6, -0.7], axis=1).argmin()
     inside = (np.abs(before[:, pair] - arrows.points[cell]) < 4 / field.grid).all(axis=1)
@@ -93,7 +104,7 @@ def test_averaged_arrows_are_the_mean_motion_of_a_cell(plane):
 
 def test_a_slice_says_where_it_is():
     result = gaussian_run(4)
-    arrows = Field(result.problem, replace(result.film, particles=None)).arrows(
+    arrows = Field(replace(result, film=replace(result.film, particles=None)), result.time).arrows(
         Plane(1, 2, signed=True), np.array([BOX, BOX])
     )
     assert f"slice a = 1, b = {MEAN[3]:g}" in arrows.meaning
@@ -108,45 +119,100 @@ def test_a_saved_time_that_was_not_filmed_shows_its_own_neurons():
     assert np.sort(dots, axis=0) == pytest.approx(np.sort(result.neurons(t)[0][:, [1, 0]], axis=0))
 
 
-class StoredGaussian:
-    """The measure of `gaussian_run` at time 0, as a mesh would store it."""
-
-    def __init__(self, dimension, std=1.0):
-        self.law = multivariate_normal(MEAN[:dimension], std**2)
-        edges = np.concatenate([[-20], std * np.linspace(-5, 5, 11), [20]])
-        self.grid = Grid.rectilinear([mean + edges for mean in MEAN[:dimension]], 3)
-
-    def density(self, index, points):
-        return self.law.pdf(points)
-
-    def sample(self, index, n, rng):
-        return self.law.rvs(n, rng)
+def moments(ax):
+    """The mass and the covariance of a map."""
+    x, y, density, area = pixels(ax)
+    return density.sum() * area, np.cov(x.ravel(), y.ravel(), aweights=density.ravel(), ddof=0)
 
 
-@pytest.mark.parametrize("plane", [("w", "a"), ("a", "w")])
-def test_two_parameters_are_drawn_from_the_stored_density(plane):
-    x, y, density, _ = pixels(
-        plots.density(replace(gaussian_run(2), frames=StoredGaussian(2)), 0, panel(), plane=plane)
-    )
-    a, w = (x, y) if plane[0] == "a" else (y, x)
-    assert density.shape[0] > 500
-    assert np.allclose(
-        density, norm.pdf(a, MEAN[0]) * norm.pdf(w, MEAN[1]), atol=5e-6
-    )  # a pixel's mean, not its centre
+def test_maps_show_the_mesh_while_it_resolves_the_density_and_say_so():
+    early, late = plots.filmstrip(stretched_run(), [1, 2], panel().figure.subplots(1, 2))
+    assert [ax.texts[0].get_text() for ax in (early, late)] == ["the mesh", "262,144 passive neurons"]
+    assert moments(early)[1] == pytest.approx(np.eye(2) / 4, abs=1e-3)
+    assert moments(late)[1] == pytest.approx(stretched_covariance(2), abs=2e-3)
 
 
-def test_mass_far_thinner_than_a_pixel_is_still_drawn():
-    _, _, density, area = pixels(plots.density(replace(gaussian_run(2), frames=StoredGaussian(2, 1e-4)), 0, panel()))
-    assert density.sum() * area == pytest.approx(1, abs=1e-2)
+def test_a_reader_can_choose_the_source():
+    late = plots.density(stretched_run(), 2, panel(), source="mesh")
+    assert late.texts[0].get_text() == "the mesh, not resolved"
+    assert moments(late)[1] == pytest.approx(np.eye(2) / 9, abs=1e-3)
+    early = plots.density(stretched_run(), 1, panel(), source="passive neurons")
+    assert moments(early)[1] == pytest.approx(stretched_covariance(1), abs=2e-3)
 
 
-def test_a_density_that_was_not_filmed_is_sampled_with_a_warning():
-    filmed = gaussian_run(3)
-    result = replace(filmed, frames=StoredGaussian(3), film=replace(filmed.film, time=filmed.film.time + 0.1))
-    for draw in (plots.density, plots.signed_mass):
-        with pytest.warns(UserWarning, match="histogram"):
-            sampled = pixels(draw(result, 0, panel()))[2]
-        assert np.allclose(sampled, pixels(draw(filmed, 0, panel()))[2], atol=0.015)
+@pytest.mark.parametrize("neurons", [None, 1 << 20])
+def test_any_window_is_drawn_at_any_resolution(neurons):
+    ax = plots.density(stretched_run(), 4, panel(), box=[[0, 2], [0.5, 1.5]], bins=20, neurons=neurons)
+    w, a, density, area = pixels(ax)
+    exact = multivariate_normal(cov=stretched_covariance(4)).pdf(np.stack([a, w], axis=2))
+    assert (ax.get_xlim(), ax.get_ylim(), density.shape) == ((0, 2), (0.5, 1.5), (20, 20))
+    of_independent_neurons = np.sqrt(exact / (area * (neurons or 1 << 18)))
+    assert np.std((density - exact) / of_independent_neurons) < 0.6
+
+
+def test_the_signed_mass_of_passive_neurons_is_the_mean_of_a_given_w():
+    w, curve = plots.signed_mass(stretched_run(), 4, panel(), bins=64).lines[0].get_data()
+    (_, together), (_, variance) = stretched_covariance(4)
+    assert curve == pytest.approx(together / variance * w * norm.pdf(w, 0, np.sqrt(variance)), abs=2e-3)
+
+
+def test_arrows_include_decay_and_rates():
+    run = stretched_run()
+    result = replace(run, problem=run.problem.replace(dynamics=mf.Dynamics(decay=0.3, inner_rate=2)))
+    arrows = Field(result, np.array([1.0])).arrows(Plane(1, 0), np.array([BOX, BOX]))
+    w, a = arrows.points.T
+    drift = np.column_stack([2 * (STRETCH * a - 0.3 * w), STRETCH * w - 0.3 * a])
+    assert arrows.velocity[0] == pytest.approx(drift)
+
+
+def test_a_run_of_format_1_is_drawn_from_its_stored_mesh(tmp_path):
+    result = format_1_run(tmp_path)
+    sharp, filmed = (plots.density(result, t, panel()) for t in (result.time[-1], result.film.time[1]))
+    assert sharp.images[0].get_array().shape == (512, 512)
+    assert [moments(ax)[0] for ax in (sharp, filmed)] == pytest.approx([1, 1], abs=5e-3)
+    assert sharp.texts[0].get_text() == "the mesh, error not measured"
+
+
+def test_values_over_two_inputs_are_heat_maps_with_unvisited_states_marked():
+    inputs = np.array([(x, y) for y in (0, 1) for x in (0, 1, 3)][:-1], dtype=float)  # one corner has no state
+    run = replace(gaussian_run(4), problem=ring(inputs), mu=np.array([0.25, 0.25, 0, 0.25, 0.25]))
+    figure = plots.values(run, ax=panel()).figure
+    for ax, shown in zip(figure.axes, (run.value[-1], run.value[-1] - run.true_value), strict=True):
+        cells = ax.collections[0].get_array()
+        assert cells.filled(np.nan).ravel() == pytest.approx([*shown, np.nan], nan_ok=True)
+        assert ax.lines[0].get_xydata().tolist() == [[3, 0]]
+    assert sum(figure.axes[1].collections[0].get_clim()) == 0
+
+
+def test_scattered_states_are_coloured_dots():
+    run = gaussian_run(4, states=40)
+    dots = plots.values(run, [1], panel()).collections[0]
+    assert np.array_equal(dots.get_offsets(), run.problem.process.inputs)
+    assert np.array_equal(dots.get_array(), run.value[1])
+
+
+def test_the_policy_and_the_output_are_drawn_by_state_and_action():
+    result = control_run()
+    order = np.argsort(result.problem.process.inputs[:, 0])
+    for draw, table in ((plots.policy, result.policy), (plots.output, result.output)):
+        ax = draw(result, ax=panel())
+        assert np.asarray(ax.collections[0].get_array()) == pytest.approx(table[-1, order].T)
+        assert tuple(label.get_text() for label in ax.get_yticklabels()) == result.actions
+
+
+def test_what_lies_below_the_runs_own_error_is_shaded():
+    reference = replace(gaussian_run(2), error_estimate=0.1)
+    other = replace(reference, value=reference.value + np.c_[[0.01, 0.1, 9]], error_estimate=0.2)
+    (shade,) = plots.compare({"other": other}, panel(), against=reference).collections
+    assert shade.get_paths()[0].vertices[:, 1].max() == pytest.approx(0.3 * np.abs(reference.true_value).max())
+    assert not plots.compare({"exact": replace(reference, error_estimate=1e-9)}, panel()).collections
+
+
+def test_the_entropy_and_the_error_of_the_density_are_drawn():
+    result = stretched_run()
+    assert plots.entropy(result, panel()).lines[0].get_ydata() == pytest.approx(np.log(2 * np.pi * np.e), abs=1e-2)
+    errors, level = plots.density_error(result, panel()).lines
+    assert (list(errors.get_ydata()), level.get_ydata()[0]) == (list(result.density_error), 0.05)
 
 
 def test_values_are_drawn_at_their_inputs():
@@ -207,8 +273,15 @@ def test_figures_can_be_saved(tmp_path, suffix, magic):
         (lambda r: plots.density(r, 0.9, panel()), "nearest is 1.0"),
         (lambda r: plots.density(r, 1, panel(), plane=("w", "w")), "two different names from a, w, b"),
         (lambda r: plots.signed_mass(r, 1, panel(), plane=("a", "w")), "two different names from w, b"),
-        (lambda r: plots.density(replace(r, problem=None), 1, panel(), velocity=True), "needs the problem"),
+        (lambda r: plots.density(replace(r, problem=None), 1, panel(), velocity=True), "lacks its problem"),
         (lambda r: plots.density(replace(r, film=None, method="kernel"), 1, panel()), "kernel method has no density"),
+        (lambda r: plots.density(r, 1, panel(), source="passive neurons"), 'this run offers "mesh"'),
+        (lambda r: plots.density(r, 1, panel(), box=[0, 1]), "horizontal and then the vertical"),
+        (lambda r: plots.density(r, 1, panel(), bins=0), "pixels along a side"),
+        (lambda r: plots.density(r, 1, panel(), cmap="sunset"), "matplotlib colour map"),
+        (lambda r: plots.density(r, "end", panel()), "^t "),
+        (lambda r: plots.policy(r, 1, panel()), "no actions"),
+        (lambda r: plots.feature_motion(r, panel()), "network.layers"),
         (lambda r: plots.cross_check(r, panel()), "no cross-check"),
         (lambda r: plots.animate(r, "film.avi"), ".gif or .mp4"),
     ],

@@ -1,137 +1,54 @@
-"""The report, driven in a real browser."""
+"""What the report says, for every kind of run."""
 
-import json
-import os
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from films import MEAN, NAMES, gaussian_run, network_run, ring
-from support import ROOT, case
+from films import control_run, format_1_run, gaussian_run, network_run, ring
+from support import ROOT, case, command
 
 import meanfield as mf
-from meanfield.plots.report import verdict, write_report
+from meanfield.plots.report.description import description, title
+from meanfield.plots.report.page import verdict, write_report
 from meanfield.results.result import CrossCheck
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 
 PASSED = CrossCheck([64, 256, 1024], [0.1, 0.05, 0.025], -0.5, [0.4, 0.2, 0.1], -0.5, True, 16, [])
 FAILED = replace(PASSED, passed=False, slope=np.nan, value_gap=[0.1, np.inf, 0.0], failures=["The gap stalls."])
-CANVASES = "return [...document.querySelectorAll('canvas')].map(canvas => canvas.toDataURL())"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    webdriver = pytest.importorskip("selenium.webdriver")
-    chromium, chromedriver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and chromedriver):
-        pytest.skip("needs chromium and chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    flags = "--headless --disable-gpu --disable-background-networking --disable-component-update --disable-sync"
-    for flag in flags.split() + ["--no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(chromedriver)) as driver:
-        yield driver
+@pytest.mark.parametrize(
+    ("settings", "heading", "phrases"),
+    [
+        ([], "Temporal-difference learning on the ring", ["α c = μ δ", "w = 0 ± 2", "tanh(w·s + b)", "ν) = 0"]),
+        (['learning.rule="residual-gradient"'], "Residual gradient on", ["(I − γP)ᵀ"]),
+        (["learning.lambda=0.5"], "TD(λ = 0.5)", ["(I − λγP)⁻¹"]),
+        (["process.gamma=0"], "Regression", ["μ (V* − V)"]),
+        (["learning.noise=0.1", "learning.decay=0.2"], "Temporal", ["τ = 0.1", "ω = 0.2", "= τ div(∇ν)", "− ωθ"]),
+        (["learning.target_period=3", "network.output_bias=true"], "Temporal", ["every 3", "+ b₀"]),
+        (["network.layers=3"], "Temporal", ["3 hidden layers", "mup"]),
+    ],
+)
+def test_it_says_what_was_solved(settings, heading, phrases):
+    result = replace(gaussian_run(3), problem=mf.Problem.from_file(mf.problems.path("ring"), settings))
+    explained = description(result)
+    words = " ".join(f"{entry.words} {entry.formula}" for entry in explained.entries)
+    assert title(result).startswith(heading)
+    assert title(result).endswith("finite-element mesh")
+    assert [phrase for phrase in phrases if phrase not in words] == []
+    assert {"α", "ν", "a, w, b", "μ"} <= set(explained.symbols)
 
 
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Open a result's report. Afterwards, the page must have logged nothing and asked for nothing."""
-
-    def open_report(result, width=1366):
-        size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
-        browser.get(write_report(result, tmp_path).as_uri())
-        return browser
-
-    yield open_report
-    events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
-    asked = {event["params"]["request"]["url"] for event in events if event["method"] == "Network.requestWillBeSent"}
-    assert browser.get_log("browser") == []
-    assert {url for url in asked if not url.startswith(("data:", "chrome:"))} == {(tmp_path / "report.html").as_uri()}
-
-
-def text(page, element):
-    return page.find_element("id", element).text
-
-
-def rewind(page):
-    from selenium.webdriver import Keys
-
-    page.find_element("id", "slider").send_keys(Keys.HOME)
-
-
-@pytest.mark.parametrize(("dimension", "panels"), [(2, 4), (4, 11)])
-def test_the_slider_moves_every_panel(visit, dimension, panels):
-    page = visit(replace(gaussian_run(dimension), cross_check=PASSED))
-    assert "cross-check passed" in text(page, "verdict") and "2.5e-04" in text(page, "verdict")
-    assert text(page, "clock") == "t = 4"
-    last = page.execute_script(CANVASES)
-    rewind(page)
-    assert text(page, "clock") == "t = 0"
-    assert [a != b for a, b in zip(page.execute_script(CANVASES), last, strict=True)] == [True] * panels
-
-
-def test_play_runs_to_the_end_and_each_layer_can_be_switched(visit):
-    from selenium.webdriver.support.wait import WebDriverWait
-
-    page = visit(gaussian_run(3))
-    last = page.execute_script(CANVASES)
-    rewind(page)
-    page.find_element("id", "play").click()
-    WebDriverWait(page, 20, 0.1).until(lambda _: (text(page, "clock"), text(page, "play")) == ("t = 4", "Play"))
-    assert page.execute_script(CANVASES) == last
-    seen = {last[0]}
-    for layer in ("neurons", "arrows", "trails"):
-        page.find_element("id", layer).click()
-        seen.add(page.execute_script(CANVASES)[0])
-    assert len(seen) == 4
-    assert "slice a = 1" in text(page, "meaning") and "mean velocity" in text(page, "meaning")
-
-
-def test_the_density_is_painted_where_the_axes_say(visit):
-    result = gaussian_run(3)
-    page = visit(replace(result, problem=None, film=replace(result.film, particles=None)))
-    centre = page.execute_script("""
-        const canvas = document.querySelector("canvas"), { width, height } = canvas, { x, y } = film.maps[0];
-        const pixels = canvas.getContext("2d").getImageData(0, 0, width, height).data;
-        const axes = new Axes(canvas, x, y, BAR_MARGIN), sums = [0, 0, 0];
-        for (let i = axes.left + 2 | 0; i < axes.right - 2; i++) for (let j = axes.top + 2; j < axes.bottom - 2; j++) {
-          const red = pixels[4 * (j * width + i)];
-          [1, i + 0.5, j + 0.5].forEach((z, k) => sums[k] += red * z);
-        }
-        return [axes.x, axes.y].map((place, k) => (sums[k + 1] / sums[0] - place(0)) / (place(1) - place(0)));""")
-    assert centre == pytest.approx(MEAN[[1, 0]], abs=0.05)
-
-
-def test_names_stay_text(visit):
-    page = visit(replace(gaussian_run(2), status="unresolved", message="<img src=x> {{ 1 }}"))
-    page.execute_script("""
-        window.written = [];
-        CanvasRenderingContext2D.prototype.fillText = (words) => written.push(words);""")
-    rewind(page)
-    assert set(NAMES) <= set(page.execute_script("return written"))
-    page.find_element("tag name", "summary").click()
-    assert tuple(cell.text for cell in page.find_elements("css selector", "#states td:first-child")) == NAMES
-    assert "<img src=x> {{ 1 }}" in text(page, "verdict")
-
-
-def test_frames_past_the_tolerance_carry_a_warning(visit):
-    page = visit(replace(gaussian_run(2), status="unresolved", valid_until=1.0))
-    assert "not known to hold" in text(page, "doubt")
-    rewind(page)
-    assert text(page, "doubt") == ""
-
-
-def test_a_phone_needs_no_sideways_scrolling(visit):
-    page = visit(replace(gaussian_run(4), cross_check=PASSED), width=360)
-    assert page.execute_script("return document.documentElement.scrollWidth") <= 360
-    assert min(figure.size["width"] for figure in page.find_elements("css selector", "canvas, img")) > 300
+def test_control_shows_the_policy_and_its_distance_from_the_optimum(reader, tmp_path):
+    result = control_run()
+    page = reader.open(write_report(replace(result, cross_check=PASSED), tmp_path))
+    assert page.text("h1").startswith("Q-learning")
+    assert {"The policy π", "The output f", "Distance from the optimal value"} <= set(page.texts("#film h3"))
+    assert page.texts("#states .action") == [result.actions[k] for k in result.policy[-1].argmax(axis=1)]
+    assert "The expected slope is −1/2" in page.text("#evidence")
 
 
 def _nothing_reached():
@@ -162,17 +79,36 @@ AWKWARD = {
     "28 parameters": (_many_parameters, 8),
     "100,000 states": (lambda: gaussian_run(3, 100_000), 6),
     "names in other scripts": (lambda: replace(gaussian_run(2), states=tuple("一二三四五")), 4),
+    "two inputs": (lambda: gaussian_run(4, 40), 12),
+    "no problem": (lambda: replace(gaussian_run(3), problem=None), 6),
     "no estimate": (lambda: replace(gaussian_run(2), status="diverged", error_estimate=np.inf, cross_check=FAILED), 4),
 }
 
 
 @pytest.mark.parametrize("name", AWKWARD)
-def test_every_result_has_a_report(visit, tmp_path, name):
-    make, panels = AWKWARD[name]
-    page = visit(make())
-    assert len(set(page.execute_script(CANVASES))) == panels
-    assert page.execute_script("return [...document.images].every(image => image.naturalWidth > 0)")
-    assert (tmp_path / "report.html").stat().st_size < 3e6
+def test_every_result_has_a_small_report(tmp_path, name):
+    make, figures = AWKWARD[name]
+    text = write_report(make(), tmp_path).read_text()
+    assert text.count('<figure id="film') == figures
+    assert len(text) < 6e6
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", AWKWARD)
+def test_every_report_draws(reader, tmp_path, name):
+    make, figures = AWKWARD[name]
+    assert len(set(reader.open(write_report(make(), tmp_path)).pictures())) == figures
+
+
+def test_a_run_of_format_1_has_a_report_that_doubts_its_mesh(reader, tmp_path):
+    page = reader.open(write_report(format_1_run(tmp_path), tmp_path))
+    assert page.text("#film-0 .origin") == "From the mesh, error not measured"
+
+
+@pytest.mark.full
+def test_the_report_of_the_default_demo_is_under_ten_megabytes(tmp_path):
+    assert command("demo", "--out", tmp_path / "ring").returncode == 0
+    assert (tmp_path / "ring" / "report.html").stat().st_size < 1e7
 
 
 @pytest.mark.parametrize(

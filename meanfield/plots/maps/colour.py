@@ -7,9 +7,7 @@ from matplotlib import colormaps
 from matplotlib.colors import AsinhNorm, Colormap, LinearSegmentedColormap
 
 from meanfield.arrays import Array
-from meanfield.plots.planes import Plane, images
 from meanfield.plots.ticks import log_ticks
-from meanfield.results.result import Film
 
 NIGHT, POSITIVE, NEGATIVE = "#000004", "#ffab40", "#56b4e9"
 _DENSITY = colormaps["magma"]
@@ -17,9 +15,9 @@ _DENSITY = colormaps["magma"]
 _SIGNED = LinearSegmentedColormap.from_list(
     "signed", ["#e3f5ff", NEGATIVE, "#1f6cb0", "#16305c", NIGHT, "#55210f", "#b8500f", POSITIVE, "#fff3d1"], 255
 )
-_FAINT_MASS = 0.05  # the share of the mass that lies in the scale's linear part
-_DECADES = 3.5
-_LEAST_SIGNED = 1e-3  # of its natural size, so that a symmetric law's round-off is not drawn as a pattern
+_FAINT_MASS = 0.03  # the share of the mass that lies in the scale's linear part
+_DECADES = 3.5  # the most that the logarithmic part spans
+_LEAST_RANGE = 15  # and the least, as a ratio
 
 
 @dataclass(frozen=True)
@@ -35,10 +33,14 @@ class Scale:
         """The scale for all of `frames`, reaching at least `least`."""
         sizes = np.abs(np.nan_to_num(frames, posinf=0, neginf=0))
         top = max(float(sizes.max()), least) or 1.0
-        ordered = np.sort(sizes[:: 1 + len(sizes) // 12], axis=None)
+        ordered = np.sort(sizes, axis=None)
         mass = ordered.cumsum(dtype=float)
         knee = ordered[np.searchsorted(mass, _FAINT_MASS * mass[-1])]
-        return cls(float(np.clip(knee, top / 10**_DECADES, top / 15)), top, signed)
+        return cls(float(np.clip(knee, top / 10**_DECADES, top / _LEAST_RANGE)), top, signed)
+
+    @property
+    def colours(self) -> Colormap:
+        return _SIGNED if self.signed else _DENSITY
 
     @property
     def norm(self) -> AsinhNorm:
@@ -51,23 +53,7 @@ class Scale:
             ticks = ticks[::-2][::-1]
         return [*(-tick for tick in reversed(ticks) if self.signed), 0.0, *ticks]
 
-
-def colours(plane: Plane) -> Colormap:
-    return _SIGNED if plane.signed else _DENSITY
-
-
-def scale_of(film: Film, plane: Plane) -> Scale | None:
-    """The scale of a plane's images over the whole film, if it has images."""
-    stack = images(film, plane)
-    return None if stack is None else Scale.of(stack, plane.signed, _signed_floor(film, plane) if plane.signed else 0.0)
-
-
-def profile_scale(mass: Array, spans: Array) -> Scale:
-    """The scale of the signed mass (F, n) over one inner weight. `spans` are the windows of w and a."""
-    return Scale.of(mass, True, _LEAST_SIGNED * np.ptp(spans[1]) / np.ptp(spans[0]))
-
-
-def _signed_floor(film: Film, plane: Plane) -> float:
-    assert film.box is not None
-    sides: Array = np.diff(film.box)[:, 0]
-    return float(_LEAST_SIGNED * sides[0] / (sides[plane.x] * sides[plane.y]))
+    def levels(self, values: Array, count: int) -> Array:
+        """The nearest of `count` equal steps of the scale. It is `norm`, but several times quicker."""
+        place = np.arcsinh(values / self.knee, dtype=np.float32) / np.float32(np.arcsinh(self.top / self.knee))
+        return np.rint(((place + 1) / 2 if self.signed else place).clip(0, 1) * (count - 1)).astype(np.uint8)

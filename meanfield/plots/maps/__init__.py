@@ -1,0 +1,1 @@
+"""Pictures of the measure ν_t on planes of Θ."""

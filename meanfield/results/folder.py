@@ -5,6 +5,7 @@ import json
 import os
 import platform
 import sys
+from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -140,7 +141,8 @@ def read_result(path: Path, ledger: Ledger) -> Result:
     if not damaged(ledger.checksums(home / "inputs").items() | ledger.checksums(home / "problem.toml").items()):
         from meanfield.readers.problem_store import stored_problem
 
-        result.problem = stored_problem(home)
+        with suppress(InputError):  # an earlier release may have taken a problem that this one refuses
+            result.problem = stored_problem(home)
     return result
 
 

@@ -85,7 +85,3 @@ def _announce() -> None:
     if launched_rank() == 0:
         message = "Compiling numerical kernels. This takes some seconds, once for each kind and degree of cell."
         print(message, file=sys.stderr, flush=True)
-
-
-def watch_compiler() -> None:
-    """Does nothing; goes once packs.py no longer calls it."""

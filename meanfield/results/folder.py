@@ -5,6 +5,7 @@ import json
 import os
 import platform
 import sys
+import zlib
 from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -168,7 +169,10 @@ def write_netcdf(
     with h5netcdf.File(buffer, "w") as file:
         file.dimensions = {d: n for dims, data in variables.values() for d, n in zip(dims, data.shape, strict=True)}
         for name, (dimensions, data) in variables.items():
-            file.create_variable(name, dimensions, h5py.string_dtype() if data.dtype == object else data.dtype, data)
+            if data.dtype == object:
+                file.create_variable(name, dimensions, h5py.string_dtype(), data)
+            else:  # HDF5 checks its own structure, but not the data
+                file.create_variable(name, dimensions, data.dtype, data).attrs["crc32"] = zlib.crc32(data.tobytes())
         if internal:
             group = file.create_group(_INTERNAL)
             group.dimensions = {"byte": len(internal)}
@@ -183,7 +187,11 @@ def _read_netcdf(path: Path) -> tuple[dict[str, Array], dict[str, Any], bytes]:
     try:
         with path.open("rb") as stream, h5netcdf.File(stream, "r") as file:
             internal = file[_INTERNAL]["data"][:].tobytes() if _INTERNAL in file.groups else b""
-            return {name: np.asarray(data[:]) for name, data in file.variables.items()}, dict(file.attrs), internal
+            arrays = {name: np.asarray(data[...]) for name, data in file.variables.items()}
+            for name, data in file.variables.items():
+                if "crc32" in data.attrs and data.attrs["crc32"] != zlib.crc32(arrays[name].tobytes()):
+                    raise ValueError(f"its {name} is damaged")
+            return arrays, dict(file.attrs), internal
     except (OSError, KeyError, ValueError, RuntimeError) as error:
         raise _unreadable(path, error) from None
 

@@ -131,6 +131,13 @@ def test_a_damaged_frame_is_never_trusted(method, name, is_finished, damage, tmp
     np.testing.assert_allclose(mf.load(tmp_path).sample(0, 5), sample, atol=1e-9)
 
 
+def test_damaged_values_are_not_loaded(tmp_path):
+    value, path = mf.solve(walk(), "particles", out=tmp_path).value.tobytes(), tmp_path / "result.nc"
+    path.write_bytes(path.read_bytes().replace(value, bytes(len(value))))
+    with pytest.raises(mf.InputError, match="value is damaged"):
+        mf.load(tmp_path)
+
+
 def test_a_stop_carries_the_times_reached_and_a_larger_budget_goes_on_from_it(tmp_path, monkeypatch, capsys):
     whole, so_far = mf.solve(walk(), "particles"), stop(walk(), tmp_path, 9, monkeypatch).result
     assert (so_far.status, so_far.time.tolist()) == ("stopped", [0, 1])

@@ -23,6 +23,7 @@ _MOST_PAIRS = 3e8  # neuron-state pairs spent on arrows, which keeps a report to
 _MOST_PIXELS = 1.3e7  # in all frames of all planes, which keeps it to a few megabytes
 _FINER, _MOST_FINER = 2, 5  # times as many pixels along a side, at up to this many saved times
 _BINS_ON_A_SCREEN = 0.8  # of the natural number, at which a picture is a little grainy
+_MESH_BINS = 192  # its density is smooth, so a browser can fill in between them
 _LEVELS = 255  # odd, so that a signed scale has a level for zero
 _TRAILS = 120
 _ON_DARK, _ARROW_ON_DARK = "#ffffff", "#8dffd8"  # neither is in a colour scale's lower range
@@ -73,15 +74,14 @@ def maps(footage: Footage) -> Maps:
 
 
 def _images(footage: Footage, plane: Plane, source: Source) -> list[Image]:
-    """One for each frame. Readers pause at the saved times, so passive neurons get finer pixels there."""
+    """One for each frame. Readers pause at the saved times, so those get finer pixels."""
     box, times = footage.window(plane), footage.film.time
-    if source is Source.MESH:
-        return [*map(footage.images(plane, source, box, 0).frames, range(len(times)))]
     saved = np.isin(times, footage.result.time[evenly(len(footage.result.time), _MOST_FINER)])
     sides = np.where(saved, _FINER, 1)
     affordable = np.sqrt(_MOST_PIXELS / len(footage.planes) / (sides**2).sum())
-    bins = np.minimum(sides * affordable, footage.natural_bins * _BINS_ON_A_SCREEN).astype(int)
-    return [footage.still(plane, t, source, box, int(count)) for t, count in zip(times, bins, strict=True)]
+    most = footage.natural_bins * _BINS_ON_A_SCREEN if source is Source.PASSIVE else _MESH_BINS
+    bins = np.minimum(sides * affordable, most).astype(int).tolist()
+    return [footage.still(plane, t, source, box, bins[k], as_filmed=not saved[k]) for k, t in enumerate(times)]
 
 
 def _heat_map(images: list[Image], scale: Scale, labels: list[str]) -> Json:

@@ -1,19 +1,20 @@
 """Small pictures of the density for the film."""
 
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 from scipy import sparse
 
 from meanfield.arrays import Array
-from meanfield.compute.shards import pieces
-from meanfield.mesh.basis import BOXES, basis, quadrature
+from meanfield.compute.compiling import compiled
+from meanfield.mesh.basis import BOXES, basis
 from meanfield.mesh.grid import jacobians, measures, positions
 from meanfield.solvers.fem.space import Space
-from meanfield.stepping.context import Record
 
-_PIXELS = {2: 192, 3: 96, 4: 64}
+_PIXELS = {2: 192, 3: 96, 4: 64}  # along a side, by the number of parameters
 _POINTS = (1.2e5, 5e5)  # a coarse mesh is sampled at 4 for each unknown within these, so that its cells do not show
+_UNSEEN = 1e-5  # the most mass that is left out in all, in cells far too faint for any colour
+_TINY = 1e-200  # in place of 0, so that a cell that is positive only between the samples keeps its mass
 
 
 class Pictures:
@@ -29,52 +30,41 @@ class Pictures:
         self._in_w, self._measure = space.basis.values(reference), measures(grid.cell, vertices, reference, weights)
         self._x = positions(grid.cell, vertices, reference).reshape(-1, reference.shape[1])
         first = int(grid.is_product)
-        self._inner = {
+        inner = {
             first + j: self._overlap(x - h, x + h, first + j)
             for j, (x, h) in enumerate(zip(self._x.T, half.T, strict=True))
         }
-        self._pairs = {pair: _row_products(*(self._inner[j] for j in pair)) for pair in combinations(self._inner, 2)}
+        self._pairs = {pair: _row_products(*(inner[j] for j in pair)) for pair in combinations(inner, 2)}
         self._in_a, self._a = np.ones((1, 1)), np.ones(1)
+        beside_a = sparse.csr_array((len(self._x), 0))  # (samples in w, pixels of each inner weight in turn)
         if grid.a_edges is not None:
             self._in_a = basis("interval", grid.degree).values((np.arange(side)[:, None] + 0.5) / side)
-            ends = np.linspace(grid.a_edges[:-1], grid.a_edges[1:], side + 1)  # (side + 1, intervals)
-            self._a = (ends[1:] + ends[:-1]).ravel() / 2
-            self._along_a = self._overlap(ends[:-1].ravel(), ends[1:].ravel(), 0)
+            ends = np.linspace(grid.a_edges[:-1], grid.a_edges[1:], side + 1, axis=1)  # (intervals, side + 1)
+            self._a = (ends[:, 1:] + ends[:, :-1]).ravel() / 2
+            self._along_a = self._overlap(ends[:, :-1].ravel(), ends[:, 1:].ravel(), 0)
+            beside_a = sparse.hstack(list(inner.values()), format="csr")
+        self._beside_a = beside_a.indptr.astype(np.intp), beside_a.indices.astype(np.intp), beside_a.data
 
-    def __call__(self, u: Array, masses: Array) -> Record:
-        """Collective."""
-        space, n, size = self.space, self.pixels, len(self.box)
-        per_cell, product = len(self._in_w), space.grid.is_product
-        with_a = np.zeros((size, n, len(self._a)))
-        plain, signed = np.empty((2, len(self._x)))
-        for piece in pieces(space.owned, 16 * per_cell * len(self._a)):
-            rows = slice(piece.start * per_cell, piece.stop * per_cell)
-            points = self._sample(u[piece], self._measure[piece], masses[piece])
-            plain[rows] = points @ np.ones(len(self._a))
-            signed[rows] = points @ self._a if product else plain[rows] * self._x[rows, 0]
-            for j in self._inner if product else ():
-                with_a[j] += self._inner[j][rows].T @ points
+    def __call__(self, u: Array, masses: Array) -> dict[str, Array]:
+        """The film's `marginals` and `signed_mass`, given the cells' non-negative `masses`. Collective."""
+        grid, n, size = self.space.grid, self.pixels, len(self.box)
+        with_a, (plain, signed) = np.zeros(((size - 1) * n, len(self._a))), np.zeros((2, len(self._x)))
+        faint = _UNSEEN / (len(grid.cells) * grid.a_cells)
+        tables = (np.ascontiguousarray(table) for table in (masses, self._measure, self._in_w, self._in_a, self._a))
+        _add_samples(u, *tables, faint, self._beside_a, plain, signed, with_a)
+        if not grid.is_product:
+            signed = plain * self._x[:, 0]
         area = np.outer(*[np.ptp(self.box, axis=1) / n] * 2)
 
         def image(pair: tuple[int, int], weights: Array) -> Array:
-            summed = self._pairs[pair].T @ weights if pair in self._pairs else self._along_a.T @ with_a[pair[1]].T
-            return summed.reshape(n, n) / area[pair]
+            if pair in self._pairs:
+                return (self._pairs[pair].T @ weights).reshape(n, n) / area[pair]
+            return self._along_a.T @ with_a[(pair[1] - 1) * n : pair[1] * n].T / area[pair]
 
         images = {"marginals": [image(pair, plain) for pair in combinations(range(size), 2)]}
         if size > 2:
             images["signed_mass"] = [image(pair, signed) for pair in combinations(range(1, size), 2)]
-        return {name: space.ranks.sum(np.array(stack)).astype(np.float32) for name, stack in images.items()}
-
-    def _sample(self, u: Array, measure: Array, masses: Array) -> Array:
-        """The mass of each sample, as (cell × point in w, point in a × interval)."""
-        cells, intervals = masses.shape
-        coefficients = u.transpose(0, 2, 3, 1, 4).reshape(cells, u.shape[2], u.shape[3], -1)[..., :intervals]
-        values = self._in_w @ (self._in_a @ coefficients).reshape(cells, u.shape[2], -1)
-        np.maximum(values, 1e-200, out=values)  # a cell that is positive only between the samples keeps its mass
-        held = (measure[:, None] @ values).reshape(cells, -1, intervals).sum(axis=1)
-        values *= np.tile(masses / held, len(self._in_a))[:, None]
-        values *= measure[:, :, None]
-        return values.reshape(-1, values.shape[2])
+        return {name: self.space.ranks.sum(np.array(stack)).astype(np.float32) for name, stack in images.items()}
 
     def _overlap(self, low: Array, high: Array, axis: int) -> sparse.csr_array:
         """(patches, pixels): the share of each interval [low, high] in each pixel along `axis`."""
@@ -88,19 +78,91 @@ class Pictures:
         return sparse.csr_array((share, (row, pixel)), (len(low), self.pixels))
 
 
+@compiled(fastmath=True)
+def _add_samples(
+    u: Array,
+    masses: Array,
+    measure: Array,
+    in_w: Array,
+    in_a: Array,
+    a: Array,
+    faint: float,
+    beside_a: tuple[Array, Array, Array],
+    plain: Array,
+    signed: Array,
+    with_a: Array,
+) -> None:
+    """Sum the samples' masses over a into `plain`, times a into `signed`, and over w's pixels into `with_a`."""
+    starts, pixels, shares = beside_a
+    for cell in range(len(masses)):
+        seen = np.flatnonzero(masses[cell] > faint)
+        if not len(seen):
+            continue
+        first, stop = seen[0], seen[-1] + 1
+        values = in_w @ _sampled_in_a(u[cell], in_a, first, stop)
+        scales = _clip_to_masses(values, measure[cell], masses[cell, first:stop])
+        columns = slice(first * len(in_a), stop * len(in_a))
+        places = a[columns]
+        for point in range(len(in_w)):
+            row, line, total, moment = cell * len(in_w) + point, values[point], 0.0, 0.0
+            weight = measure[cell, point]
+            for k in range(len(line)):
+                line[k] *= scales[k] * weight
+                total += line[k]
+                moment += line[k] * places[k]
+            plain[row], signed[row] = total, moment
+            for entry in range(starts[row], starts[row + 1]):
+                target, share = with_a[pixels[entry], columns], shares[entry]
+                for k in range(len(line)):
+                    target[k] += share * line[k]
+
+
+@compiled(fastmath=True)
+def _sampled_in_a(u: Array, in_a: Array, first: int, stop: int) -> Array:
+    """One cell's coefficients in w, as (basis function, interval × point in a)."""
+    _, functions, nodes, lanes = u.shape
+    sampled = np.empty((functions, (stop - first) * len(in_a)))
+    for interval in range(first, stop):
+        chunk, lane = divmod(interval, lanes)
+        for function in range(functions):
+            for point in range(len(in_a)):
+                value = 0.0
+                for node in range(nodes):
+                    value += in_a[point, node] * u[chunk, function, node, lane]
+                sampled[function, (interval - first) * len(in_a) + point] = value
+    return sampled
+
+
+@compiled(fastmath=True)
+def _clip_to_masses(values: Array, measure: Array, masses: Array) -> Array:
+    """Make `values` positive. Returns the factor for each column that gives each interval its mass."""
+    held = np.zeros(values.shape[1])
+    for point in range(len(values)):
+        line, weight = values[point], measure[point]
+        for k in range(len(line)):
+            line[k] = max(line[k], _TINY)
+            held[k] += weight * line[k]
+    by_interval = held.reshape(len(masses), -1)
+    for interval in range(len(masses)):
+        by_interval[interval] = masses[interval] / by_interval[interval].sum()
+    return held
+
+
 def _patches(cell: str, vertices: Array, side: int) -> tuple[Array, Array, Array]:
     """Reference points, their weights, and the half-widths (points, D) of boxes that tile rectilinear cells exactly."""
     size = vertices.shape[2]
+    corners = np.indices([side] * size).reshape(size, -1).T
     if cell in BOXES:
-        points = (np.indices([side] * size).reshape(size, -1).T + 0.5) / side
-        weights, half = (
-            np.full(len(points), 1 / len(points)),
-            np.abs(jacobians(cell, vertices, points)).sum(axis=3) / side / 2,
-        )
+        points, volume = (corners + 0.5) / side, 1.0
+        widths = np.abs(jacobians(cell, vertices, points)).sum(axis=3)
     else:
-        points, weights = quadrature(cell, min(2 * side, 14))
-        half = 0.6 * np.ptp(vertices, axis=1)[:, None] * (weights[:, None] / weights.sum()) ** (1 / size)
-    return points, weights, half.reshape(-1, size)
+        # Cubes split into equal simplices by the order of the coordinates; those within x₁ > x₂ > … fill one such.
+        offsets = np.array(list(permutations(range(1, size + 1)))) / (size + 1)
+        ordered = (corners[:, None] + offsets).reshape(-1, size) / side
+        points = -np.diff(ordered, append=0)
+        points, volume = points[(points > 0).all(axis=1)], 1 / len(offsets)
+        widths = np.repeat(np.ptp(vertices, axis=1)[:, None], len(points), axis=1)
+    return points, np.full(len(points), volume / len(points)), widths.reshape(-1, size) / side / 2
 
 
 def _row_products(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:

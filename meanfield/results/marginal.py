@@ -92,11 +92,16 @@ def _of_mesh(result: "Result", index: int, pixels: _Pixels) -> _Image:
 
 
 def _of_passive_neurons(result: "Result", time: float, pixels: _Pixels) -> _Image:
-    image = _of_neurons(result.passive.cloud(time), None, pixels)
-    own, others = result.passive.under_rivals(time)
-    here, *there = (pixel_numbers(theta[:, pixels.axes], image.box, pixels.bins) for theta in (own, *others))
-    # Mass that the drive's error moves to another pixel is missing in one, and too much in the other.
-    return replace(image, error=image.error + (2 * float(np.mean(here != np.array(there))) if there else 0.0))
+    points = result.passive.cloud(time)[:, pixels.axes]
+    box = covering_box(points) if pixels.box is None else pixels.box
+    inside = pixel_numbers(points, box, 1) == 0
+    image = _of_neurons(*result.passive.focused(time, inside), replace(pixels, box=box))
+    if not inside.any() or not result.passive.paths.history.rivals:
+        return image
+    own, others = result.passive.under_rivals(time, inside)
+    here, *there = (pixel_numbers(theta[:, pixels.axes], box, pixels.bins) for theta in (own, *others))
+    # At worst, mass that the drive's error moves to another pixel is missing in one and too much in the other.
+    return replace(image, error=image.error + 2 * inside.mean() * np.mean(here != np.array(there)))
 
 
 def _of_neurons(theta: Array, weights: Array | None, pixels: _Pixels) -> _Image:
@@ -106,7 +111,8 @@ def _of_neurons(theta: Array, weights: Array | None, pixels: _Pixels) -> _Image:
     weights = np.full(len(theta), 1 / len(theta)) if weights is None else weights
     # A quadrature's neurons are in order along a, so halves are dealt out at random.
     sides = np.random.default_rng(0).choice([-2.0, 2.0], len(theta))
-    error = np.abs(pixel_masses(points, box, pixels.bins, sides * weights)).sum() + np.sqrt(weights @ weights)
+    error = np.abs(pixel_masses(points, box, pixels.bins, sides * weights)).sum()
+    error += np.sqrt(pixel_masses(points, box, 1, weights**2).sum())  # with few pixels, the halves may agree by luck
     return _Image(
         pixel_masses(points, box, pixels.bins, weights * theta[:, 0] if pixels.signed else weights), box, error
     )

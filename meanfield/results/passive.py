@@ -10,11 +10,12 @@ from meanfield.compute.memory import require_memory
 from meanfield.compute.ranks import Ranks
 from meanfield.passive.backward import Backward
 from meanfield.passive.paths import FOR_PICTURES, Paths
-from meanfield.passive.starts import even_draw
+from meanfield.passive.starts import even_draw, focused_draw
 
 _CLOUD = (1 << 10, 1 << 18)  # neurons in a picture: the least, and the most, which has four to a pixel at 256²
 _WORK = 1.5e10  # pairs of a neuron and a state, which is some fifteen seconds of one core
 _REMEMBERED = 1 << 24  # numbers
+_FEW = 0.2  # of the neurons: a window that holds fewer is worth two more passes
 _COMPARED = 1024  # neurons that show how far the drive's error moves them
 
 
@@ -49,9 +50,17 @@ class PassiveNeurons:
             self._remember(time, self.even(times)[np.searchsorted(times, time)].copy(order="K"))
         return self._clouds[time]
 
-    def under_rivals(self, time: float) -> tuple[Array, list[Array]]:
-        """A few neurons (n, d) under the run's drive, and the same ones under each of its rivals."""
-        start, history = even_draw(self.paths.problem.initial, _COMPARED), self.paths.history
+    def focused(self, time: float, wanted: Array) -> tuple[Array, Array | None]:
+        """Neurons and weights like the `cloud`, but with many more near those of it that are `wanted`, if that pays."""
+        draw = focused_draw(self.paths.problem.initial, wanted) if wanted.mean() < _FEW else None
+        if draw is None:
+            return self.cloud(time), None
+        return self.paths.positions(draw[0], np.array([time]), FOR_PICTURES)[0], draw[1]
+
+    def under_rivals(self, time: float, wanted: Array) -> tuple[Array, list[Array]]:
+        """A few `wanted` neurons (n, d) of the `cloud` under the run's drive, and the same ones under each rival."""
+        chosen, history = np.flatnonzero(wanted)[:_COMPARED], self.paths.history
+        start = even_draw(self.paths.problem.initial, int(chosen[-1]) + 1)[chosen]
         own, *others = (
             replace(self.paths, history=one).positions(start, np.array([time]), FOR_PICTURES)[0]
             for one in (history, *history.rivals)

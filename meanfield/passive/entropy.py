@@ -15,7 +15,7 @@ _SCRAMBLES, _STANDARD_ERRORS = 8, 3.5  # Student's t for 99 %
 _NUMBERS_AT_REST = 1 << 15  # in a scramble for H₀, whose neurons need not move
 _NEURONS = (32, 2048)  # in a scramble: the least and the most
 _WORK, _STORED = 1.5e9, 1 << 21  # pairs of a neuron and a state in all; numbers held for one scramble
-_STEP_ERROR = 1e-3  # relative: what the steps of the run and of the neurons leave, which rivals may share
+_STEP_ERROR = 3e-3  # relative: what the steps of the run and of the neurons leave, which rivals may share
 
 
 def initial_entropy(law: InitialLaw) -> tuple[float, float]:

@@ -32,7 +32,7 @@ def entropy(result: "Result") -> tuple[Array, Array]:
             values[later] += change
             errors[later] += error
     elif isinstance(result.frames, MeshFrames) and result.density_error is not None:
-        for index in (index for index in np.flatnonzero(exists) if mesh_resolves(result, index)):
+        for index in (index for index in np.flatnonzero(exists).tolist() if mesh_resolves(result, index)):
             values[index] = result.frames.entropy(index)
             errors[index] = _from_density_error(result.density_error[index], len(result.parameters))
     if (unknown := exists & np.isnan(values)).any():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray
@@ -13,7 +13,7 @@ from meanfield.model import checks
 from meanfield.results.density import warn_of_averages
 from meanfield.results.mesh import marginals
 from meanfield.results.pixels import covering_box, pixel_masses, pixel_numbers
-from meanfield.results.sources import Source, best_source, mesh_frames, mesh_resolves, stored_frames
+from meanfield.results.sources import Source, best_source, mesh_frames, mesh_resolves
 
 if TYPE_CHECKING:
     from meanfield.results.result import Result
@@ -53,31 +53,30 @@ def marginal(
     if source not in (None, *Source):
         raise checks.refusal(source, "source", f"Leave it out, or choose from: {', '.join(Source)}.")
     pixels = _Pixels(chosen, _checked_bins(bins, len(chosen)), _checked_box(box, len(chosen)), bool(signed))
-    if source == Source.PASSIVE:
-        time = float(result.reached([t])[0])
-    else:
-        time = float(result.time[index := result.time_index(t)])
-        if (
-            source is None
-            and (source := best_source(result, index)) == Source.MESH
-            and not mesh_resolves(result, index)
-        ):
-            warn_of_averages(f"At t = {time:g} these are the mesh's averages, which may blur what pixels could show.")
-    facts: dict[str, Any] = {"time": time, "source": str(source)}
-    match Source(source):
+    # Passive neurons can be at any time, and all else only at a saved one.
+    time = float(result.reached([t])[0] if source == Source.PASSIVE else result.time[result.time_index(t)])
+    match used := _default_source(result, time) if source is None else Source(source):
         case Source.MESH:
-            image = _of_mesh(result, index, pixels)
+            image = _of_mesh(result, result.time_index(time), pixels)
         case Source.PASSIVE:
             image = _of_passive_neurons(result, time, pixels)
         case Source.NEURONS:
-            image = _of_neurons(*stored_frames(result).neurons(index), pixels)
+            image = _of_neurons(*result.neurons(time), pixels)
     names, widths = [result.parameters[axis] for axis in chosen], np.ptp(image.box, axis=1) / pixels.bins
     centres = [
         low + width * (np.arange(n) + 0.5) for low, width, n in zip(image.box[:, 0], widths, pixels.bins, strict=True)
     ]
-    facts |= {"error": float(np.minimum(image.error, _LARGEST_ERROR)), "box": image.box.ravel()}
+    error = float(np.minimum(image.error, _LARGEST_ERROR))
+    facts = {"time": time, "source": str(used), "error": error, "box": image.box.ravel()}
     name = "signed_mass" if signed else "density"
     return xarray.DataArray(image.masses / widths.prod(), dict(zip(names, centres, strict=True)), names, name, facts)
+
+
+def _default_source(result: "Result", time: float) -> Source:
+    index = result.time_index(time)
+    if (source := best_source(result, index)) == Source.MESH and not mesh_resolves(result, index):
+        warn_of_averages(f"At t = {time:g} these are the mesh's averages, which may blur what pixels could show.")
+    return source
 
 
 def _of_mesh(result: "Result", index: int, pixels: _Pixels) -> _Image:
@@ -85,7 +84,7 @@ def _of_mesh(result: "Result", index: int, pixels: _Pixels) -> _Image:
     error = np.nan if result.density_error is None else result.density_error[index]
     box = frames.grid.box[pixels.axes] if pixels.box is None else pixels.box
     if marginals.is_rectilinear(frames.grid):
-        edges = [np.linspace(*ends, count + 1) for ends, count in zip(box, pixels.bins, strict=True)]
+        edges = [np.linspace(low, high, count + 1) for (low, high), count in zip(box, pixels.bins, strict=True)]
         return _Image(marginals.pixel_masses(frames, index, pixels.axes, edges, pixels.signed), box, error)
     drawn = _of_neurons(frames.sample(index, _DRAWN, np.random.default_rng(0)), None, replace(pixels, box=box))
     return replace(drawn, error=drawn.error + error)

@@ -60,8 +60,8 @@ class _Nodes:
             (low[:, j, None, None], high[:, j, None, None], place[None, :, j, None]) for j in range(low.shape[1])
         ]
         if grid.a_edges is not None:
-            ends = (np.repeat(side, len(line))[None, None] for side in (grid.a_edges[:-1], grid.a_edges[1:]))
-            self._axes.insert(0, (*ends, np.tile(np.arange(len(line)), grid.a_cells)[None, None]))
+            below, above = (np.repeat(side, len(line))[None, None] for side in (grid.a_edges[:-1], grid.a_edges[1:]))
+            self._axes.insert(0, (below, above, np.tile(np.arange(len(line)), grid.a_cells)[None, None]))
 
     def volumes(self, cells: slice) -> Array:
         volumes = np.ones(1)

@@ -13,7 +13,8 @@ from meanfield.arrays import Array, finite_array
 from meanfield.errors import InputError
 from meanfield.model.messages import listing, suggestion
 from meanfield.model.processes.choices import Choices
-from meanfield.model.processes.process import EXACT_SUM, Process
+from meanfield.model.processes.process import Process
+from meanfield.model.processes.soundness import EXACT_SUM
 from meanfield.model.processes.transitions import Transitions, without_round_off
 
 ROUNDING = 0.005  # probabilities that sum to one this closely are renormalised

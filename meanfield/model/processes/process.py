@@ -13,15 +13,14 @@ from meanfield.arrays import Array, finite_array
 from meanfield.errors import InputError
 from meanfield.model import checks
 from meanfield.model.messages import listing
-from meanfield.model.processes import chain, linear
+from meanfield.model.processes import chain, linear, soundness
 from meanfield.model.processes.choices import Choices
 from meanfield.model.processes.transitions import TERMINATED as TERMINATED
 from meanfield.model.processes.transitions import Transitions as Transitions
-from meanfield.model.processes.transitions import cumulative_table, without_round_off
+from meanfield.model.processes.transitions import cumulative_table
 
 LARGEST_INPUT = 1e12  # beside a larger one, a bias is lost in round-off
 _ROUNDED_MU = 1e-3  # an invariant law that was typed to a few digits is invariant this closely
-EXACT_SUM = 1e-12  # probabilities that sum to one this closely are left as they are
 
 
 @dataclass(frozen=True)
@@ -63,12 +62,13 @@ class Process:
             raise InputError(f"process.gamma is {self.gamma}. Give a discount from 0 to 1.")
         object.__setattr__(self, "inputs", inputs)
         object.__setattr__(self, "gamma", float(gamma))
-        object.__setattr__(self, "start", self._law(self.start, "start"))
-        object.__setattr__(self, "given_mu", self._law(self.given_mu, "mu"))
-        self._check_transitions()
-        self._check_choices()
-        self._check_value_exists()
-        self._check_mu_is_unique()
+        object.__setattr__(self, "start", soundness.checked_law(self.start, "start", self.names))
+        object.__setattr__(self, "given_mu", soundness.checked_law(self.given_mu, "mu", self.names))
+        soundness.check_transitions(self.transitions, self.choices, self.names)
+        if self.gamma == 1:
+            soundness.check_episodes_end(self._restarted, self.names)
+        if self.start is None and self.given_mu is None and self._labels.max() > 0:
+            raise soundness.several_classes(self.closed_classes, self.names)
 
     @staticmethod
     def from_arrays(P: Any, R: Any, states: ArrayLike, gamma: float, **options: Any) -> "Process":
@@ -269,50 +269,3 @@ class Process:
     @cached_property
     def _labels(self) -> Array:
         return chain.closed_classes(self._restarted)
-
-    def _law(self, weights: ArrayLike | None, name: str) -> Array | None:
-        if weights is None:
-            return None
-        law = without_round_off(finite_array(weights, name))
-        if law.shape != (self.size,):
-            raise InputError(f"{name} has shape {law.shape}. Give one weight for each of the {self.size:,} states.")
-        if law.min() < 0:
-            raise InputError(f"{name} is {law.min()} at state {self.names[law.argmin()]}. Give no negative weight.")
-        if not 0 < law.sum() < np.inf:
-            raise InputError(f"{name} sums to {law.sum()}. Give at least one state a positive weight.")
-        return law if abs(law.sum() - 1) <= EXACT_SUM else law / law.sum()
-
-    def _check_transitions(self) -> None:
-        self.transitions.check(self.size)
-        total = np.bincount(self.transitions.source, self.transitions.probability, self.size)
-        worst = np.abs(total - 1).argmax()
-        if abs(total[worst] - 1) > 1e-9:
-            raise InputError(f"The probabilities of state {self.names[worst]} sum to {total[worst]}. Make it 1.")
-
-    def _check_choices(self) -> None:
-        if self.choices is None:
-            return
-        moves = self.choices.moves.scaled(self.choices.share[self.choices.moves.source])
-        made = replace(moves, source=self.choices.state[moves.source]).take(moves.probability > 0)
-        if not all(map(np.array_equal, vars(made).values(), vars(self.transitions).values())):
-            raise InputError("The transitions are not those that the actions make. Replace choices too, or with None.")
-
-    def _check_value_exists(self) -> None:
-        if self.gamma < 1:
-            return
-        endless = np.flatnonzero(~chain.reachable(self._restarted.T, np.array([self.size])))
-        if len(endless):
-            raise InputError(
-                f"process.gamma is 1, but no episode ever terminates from {listing(self.names, endless)}, so V* is "
-                "not defined. Give a gamma below 1, or mark the transitions that end an episode as terminated."
-            )
-
-    def _check_mu_is_unique(self) -> None:
-        if self.start is None and self.given_mu is None and self._labels.max() > 0:
-            classes = self.closed_classes
-            shown = "; ".join(f"{{{listing(self.names, states)}}}" for states in classes[:6])
-            raise InputError(
-                f"The chain has {len(classes):,} closed classes, so its invariant law is not unique: "
-                f"{shown}{'; …' if len(classes) > 6 else ''}. Give the states a start or a mu, "
-                "or mark the transitions that end an episode as terminated."
-            )

@@ -11,7 +11,8 @@ from meanfield.arrays import Array
 from meanfield.errors import InputError
 from meanfield.model import checks
 from meanfield.model.processes.decisions import ROUNDING, Actions, Decisions, Policy, numbered
-from meanfield.model.processes.process import EXACT_SUM, Process
+from meanfield.model.processes.process import Process
+from meanfield.model.processes.soundness import EXACT_SUM
 from meanfield.model.processes.transitions import (
     SINGLE_ROUND_OFF,
     TERMINATED,

@@ -2,6 +2,9 @@
 
 One doubled network is trained at each α, and compared with learning under its own frozen kernel. The usual
 initialisation, with output weights of variance N, is the case α = √N: there, width alone makes a network lazy.
+
+(a) The error at each α, beside the frozen kernel's. (b) How far the kernel and V part from the frozen ones.
+(c) The kernel's drift against the width N, for both initialisations.
 """
 
 from pathlib import Path
@@ -54,8 +57,7 @@ def main(out: Path, quick: bool = False) -> dict[str, float]:
     by_width.set(xlabel="$N$", ylabel=r"drift $\Vert K_t - K_0\Vert\,/\,\Vert K_0\Vert$ at $t = 300$")
     for ax in figure.axes:
         style.legend(ax, loc="lower left")
-    out.mkdir(parents=True, exist_ok=True)
-    figure.savefig(out / "alpha_sweep.png", dpi=200)
+    style.save(figure, out / "alpha_sweep")
     return {
         "mean_field_drift": drifts[0],
         "drift_slope": drift_slope,

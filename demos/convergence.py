@@ -1,6 +1,8 @@
 """Proposition 2: networks of growing width converge to the PDE's solution.
 
 The paper gives no rate. V and the sliced Wasserstein distance between the measures should both go as N^(−1/2).
+
+(a) The PDE's density, with the neurons of one network that was trained on its own. (b) Both gaps against the width N.
 """
 
 from pathlib import Path
@@ -33,8 +35,7 @@ def main(out: Path, quick: bool = False) -> dict[str, float]:
     plane.scatter(neurons[:, 1], neurons[:, 0], 7, "white", edgecolors=style.INK, linewidths=0.3)
     plane.set_title(f"the PDE and 256 neurons at $t = {times[-1]}$", fontsize="medium")
     plots.cross_check(check, style.tidy(gaps))
-    out.mkdir(parents=True, exist_ok=True)
-    figure.savefig(out / "convergence.png", dpi=200)
+    style.save(figure, out / "convergence")
     return {"slope": check.slope, "measure_slope": check.measure_slope, "passed": float(check.passed)}
 
 

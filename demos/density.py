@@ -2,6 +2,9 @@
 
 Gaussian bumps have one inner weight, their centre w, so ν_t lives in a plane. It gathers onto filaments at the
 extrema of g, and these carry their output weights far beyond the initial spread.
+
+(a–d) The density: the mesh's while that resolves it, and then a count of passive neurons. (e) V against V*.
+(f) What is left to learn. (g) The entropy, which falls as the filaments thin.
 """
 
 from pathlib import Path
@@ -24,20 +27,22 @@ def main(out: Path, quick: bool = False) -> dict[str, float]:
     print("Claim: V approaches V* as the density is transported, with its mass kept.")
     print(f"By t = {times[-1]}, ‖V − V*‖_μ falls from {result.error[0]:.3f} to {result.error[-1]:.3f}.")
     print(f"The root mean square of a grows from {spread[0]:.2f} to {spread[-1]:.2f}. The mass is 1 ± {lost:.0e}.")
+    print(f"The entropy falls from {result.entropy[0]:.2f} to {result.entropy[-1]:.2f}.")
     print(f"{result.dofs:,} unknowns: {result.status}, numerical error {result.error_estimate:.0e}.")
 
-    figure = Figure(figsize=(9.6, 5.8), layout="constrained")
+    figure = Figure(figsize=(11, 5.9), layout="constrained")
     top, bottom = figure.subfigures(2, 1)
     plots.filmstrip(result, ax=top.subplots(1, len(times)))
-    values, errors = map(style.tidy, bottom.subplots(1, 2))
+    values, errors, entropy = map(style.tidy, bottom.subplots(1, 3, width_ratios=(1.4, 1, 1)))
     plots.values(result, ax=values)
     plots.error(result, errors)
-    out.mkdir(parents=True, exist_ok=True)
-    figure.savefig(out / "density.png", dpi=200)
+    plots.entropy(result, entropy)
+    style.save(figure, out / "density")
     return {
         "start": result.error[0],
         "error": result.error[-1],
         "spread": spread[-1],
+        "entropy_lost": result.entropy[0] - result.entropy[-1],
         "lost_mass": lost,
         "error_estimate": result.error_estimate,
     }

@@ -2,6 +2,8 @@
 
 The paper gives no seeds, so the match is qualitative. Its two lazy experiments do not come out as printed, and are
 shown beside settings in which they do.
+
+(a) More weights than states, lazy. (b) Fewer weights than states, lazy. (c) Five networks in the mean-field regime.
 """
 
 from pathlib import Path
@@ -82,8 +84,7 @@ def main(out: Path, quick: bool = False) -> dict[str, float]:
         ax.set_xlabel("$t$")
         ax.ticklabel_format(axis="x", scilimits=(0, 4), useMathText=True)
         style.legend(ax, loc="upper right" if ax is mean_field else "lower left")
-    out.mkdir(parents=True, exist_ok=True)
-    figure.savefig(out / "figure_4.png", dpi=200)
+    style.save(figure, out / "figure_4")
     return figures
 
 

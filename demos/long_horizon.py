@@ -34,8 +34,7 @@ def main(out: Path, quick: bool = False) -> dict[str, float]:
     ax.loglog(times, lazy.error, "--", color=style.INK, linewidth=1, label=f"lazy limit, mean slope ${lazy_slope:.2f}$")
     ax.set(xlabel="$t$", ylabel=r"$\Vert V_t - V^*\Vert_\mu$")
     style.legend(ax, loc="lower left")
-    out.mkdir(parents=True, exist_ok=True)
-    ax.figure.savefig(out / "long_horizon.png", dpi=200)
+    style.save(ax.figure, out / "long_horizon")
     return {
         "slope": slope,
         "lazy_slope": lazy_slope,

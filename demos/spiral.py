@@ -2,6 +2,8 @@
 
 One weight θ winds V_θ around V* (Tsitsiklis and Van Roy). Scaled by a large α, the model stays near its tangent,
 and TD for a linear model converges. The chain here is the transpose of the one that Agazzi and Lu print.
+
+(a) The path of V around V*. (b) Its distance from V*.
 """
 
 from pathlib import Path
@@ -43,8 +45,7 @@ def main(out: Path, quick: bool = False) -> dict[str, float]:
     errors.axvline(blow_up, color=style.GREY, linestyle=":", label=f"blow-up, $t = {blow_up:.2f}$")
     errors.set(xlabel="$t$", ylim=(0, None), ylabel=r"$\Vert V_t - V^*\Vert_\mu$")
     style.legend(errors, loc="upper left")
-    out.mkdir(parents=True, exist_ok=True)
-    figure.savefig(out / "spiral.png", dpi=200)
+    style.save(figure, out / "spiral")
     return {"blow_up": blow_up, "settled": settled}
 
 

@@ -41,8 +41,7 @@ def main(out: Path, quick: bool = False) -> dict[str, float]:
     ax.semilogy(times, guarantee, ":", color=style.GREY, label=r"guaranteed as $\alpha \to \infty$")
     ax.set(xlabel="$t$", ylabel=r"$\Vert V_t - V^*\Vert_0^2$")
     style.legend(ax)
-    out.mkdir(parents=True, exist_ok=True)
-    ax.figure.savefig(out / "theorem_1a.png", dpi=200)
+    style.save(ax.figure, out / "theorem_1a")
     return {"rank": limit.rank, "rate": rate, "predicted": limit.rate, "share": share, "error_estimate": estimate}
 
 

@@ -3,6 +3,8 @@
 Four Gaussian bumps, eight weights, 50 states. V_w at the start is subtracted to get V_0 = 0. Doubling would do that
 too, but the rank of the Jacobian would then jump as the twins part, and the tangent space at the start would not
 describe the end.
+
+(a) Where learning ends, beside the best fit. (b) The approach to that fixed point. (c) What is left of it at each α.
 """
 
 from pathlib import Path
@@ -47,7 +49,7 @@ def main(out: Path, quick: bool = False) -> dict[str, float]:
 
     figure = Figure(figsize=(10.5, 3.3), layout="constrained")
     shapes, approach, scaling = map(style.tidy, figure.subplots(1, 3))
-    shapes.plot(s, true_value, color="#c9ced6", linewidth=4.5, label="$V^*$")
+    shapes.plot(s, true_value, color=style.PALE, linewidth=4.5, label="$V^*$")
     shapes.plot(s, best, "--", color=style.INK, linewidth=1, label=r"best fit $\Pi_0 V^*$")
     shapes.plot(s, limit.fixed_point, color=style.BLUE, label=r"fixed point $\tilde V$")
     shapes.set(xlabel="$s$", ylabel="$V(s)$")
@@ -62,8 +64,7 @@ def main(out: Path, quick: bool = False) -> dict[str, float]:
     style.legend(shapes)
     style.legend(approach, ncols=2)
     style.legend(scaling)
-    out.mkdir(parents=True, exist_ok=True)
-    figure.savefig(out / "theorem_1b.png", dpi=200)
+    style.save(figure, out / "theorem_1b")
     return {"error": error, "best": least, "bound": limit.bound, "slope": slope, "error_estimate": estimate}
 
 

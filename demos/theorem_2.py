@@ -2,6 +2,8 @@
 
 That needs features that span L²(μ), and an initial law of full support. The PDE is solved with both, and then
 without each. Whether it always does come to rest is open.
+
+(a) The error of each network. Shading is within a run's own numerical error. (b) What each has learnt.
 """
 
 from pathlib import Path
@@ -40,13 +42,12 @@ def main(out: Path, quick: bool = False) -> dict[str, float]:
     figure = Figure(figsize=(8.4, 3.3), layout="constrained")
     errors, shapes = map(style.tidy, figure.subplots(1, 2))
     plots.compare(results, errors)
-    shapes.plot(process.inputs, process.true_value, color="#c9ced6", linewidth=4.5, label="$V^*$")
+    shapes.plot(process.inputs, process.true_value, color=style.PALE, linewidth=4.5, label="$V^*$")
     for result, colour, marker in zip(results.values(), style.COLOURS, style.MARKERS, strict=False):
         shapes.plot(process.inputs, result.value[-1], color=colour, marker=marker, markersize=4, linewidth=1)
     shapes.set(xlabel="$s$", ylabel=f"$V_t(s)$ at $t$ = {times[-1]:,}")
     style.legend(shapes)
-    out.mkdir(parents=True, exist_ok=True)
-    figure.savefig(out / "theorem_2.png", dpi=200)
+    style.save(figure, out / "theorem_2")
     return {"both": both, "no_span": no_span, "no_support": no_support, "error_estimate": estimate}
 
 

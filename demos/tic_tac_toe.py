@@ -2,6 +2,8 @@
 
 A neuron has 11 parameters, too many for a mesh, so the PDE is solved by its characteristics. A finite network is
 trained beside it.
+
+(a) The error of both. (b) The PDE's value of each position against the true one, early in learning.
 """
 
 from pathlib import Path
@@ -50,8 +52,7 @@ def main(out: Path, quick: bool = False) -> dict[str, float]:
     )
     fit.set(xlabel="$V^*(s)$", ylabel="$V_t(s)$ at $t = 60$")
     fit.set_title(r"one dot per position, sized by $\mu$", fontsize="medium")
-    out.mkdir(parents=True, exist_ok=True)
-    figure.savefig(out / "tic_tac_toe.png", dpi=200)
+    style.save(figure, out / "tic_tac_toe")
     return {
         "start": pde.error[0],
         "pde": pde.error[-1],

@@ -6,8 +6,8 @@
 import argparse
 import contextlib
 import io
+import re
 import runpy
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -20,17 +20,33 @@ from meanfield import plots, problems
 DOCS = Path(__file__).parent
 DEMOS = DOCS.parent / "demos"
 ANIMATION = "animation"
-IMAGE_WIDTH = 1100
-MOST_GIF_BYTES = 1_500_000
+IMAGE_WIDTH = 1600
+ANIMATION_NEURONS = 1 << 20  # grain would both show and make the file large
+MOST_GIF_BYTES = 3_000_000
 INTRODUCTION = """# Gallery
 
-Each entry is one script in `demos/`, with the figure that it draws and the lines that it prints.
-`.conda/bin/python docs/make_gallery.py` runs them all and rewrites this page.
+Each entry is one script in `demos/`, with its figure and the lines that it prints. `meanfield demo NAME` runs one and
+writes the figure as PNG and PDF. [Symbols](symbols.md) defines the letters, and the theorems' numbers are those of
+[Agazzi and Lu's paper](theory.md).
+
+`make gallery` remakes this page. `.conda/bin/python docs/make_gallery.py NAME ...` remakes only the named entries.
 """
+PARTS = {
+    "The density": ("density", "filaments", "convergence", "finite_size"),
+    "The paper's claims": ("theorem_1a", "theorem_1b", "theorem_2", "figure_4", "spiral", "alpha_sweep"),
+    "Long times and noise": ("long_horizon", "gibbs", "stability"),
+    "Other algorithms and networks": ("q_learning", "policy_gradient", "baird", "depth", "tic_tac_toe"),
+    "Checking a training script": ("validate_torch",),
+}
 
 
 def demo_names() -> list[str]:
     return sorted(path.stem for path in DEMOS.glob("*.py") if "\ndef main(" in path.read_text())
+
+
+def markdown(text: str) -> str:
+    """Two of V* in one paragraph would otherwise set what lies between them in italics."""
+    return text.replace("*", r"\*")
 
 
 def entry(name: str, images: Path, quick: bool) -> str:
@@ -42,27 +58,36 @@ def entry(name: str, images: Path, quick: bool) -> str:
             small = figure.convert("RGB")
     small.thumbnail((IMAGE_WIDTH, IMAGE_WIDTH), Image.Resampling.LANCZOS)
     small.quantize(method=Image.Quantize.MAXCOVERAGE).save(images / f"{name}.png", optimize=True)
-    title = demo["__doc__"].strip().splitlines()[0].rstrip(".")
+    title, _, words = (markdown(part).strip() for part in demo["__doc__"].strip().partition("\n"))
     claims = "\n".join(line for line in printed.getvalue().strip().splitlines() if out not in line)
     size = ", at its quick size," if quick else ""
     return (
-        f"\n## {title}\n\n![{title}](images/{name}.png)\n\n"
+        f"\n### {title.rstrip('.')}\n\n![{title}](images/{name}.png)\n\n{words}\n\n"
         f"[`demos/{name}.py`](../demos/{name}.py){size} prints:\n\n```text\n{claims}\n```\n"
     )
 
 
 def earlier_entries(page: Path) -> dict[str, str]:
     """The sections of an existing page, so that one demo can be redone alone."""
-    sections = page.read_text().split("\n## ")[1:] if page.exists() else []
-    return {name: f"\n## {text}" for text in sections for name in demo_names() if f"(images/{name}.png)" in text}
+    sections = re.findall(r"\n### .*?\n```\n", page.read_text(), re.DOTALL) if page.exists() else []
+    return {name: text for text in sections for name in demo_names() if f"(images/{name}.png)" in text}
+
+
+def gallery(entries: dict[str, str]) -> str:
+    others = sorted(set(entries).difference(*PARTS.values()))
+    parts = {
+        heading: [entries[name] for name in names if name in entries]
+        for heading, names in (PARTS | {"More": others}).items()
+    }
+    return INTRODUCTION + "".join(f"\n## {heading}\n" + "".join(texts) for heading, texts in parts.items() if texts)
 
 
 def animation(path: Path) -> None:
-    """Film the default demo. The command adds the finite network, and fails unless the run is sound."""
-    with tempfile.TemporaryDirectory() as folder:
-        run, command = Path(folder) / "run", Path(sys.executable).with_name("meanfield")
-        subprocess.run([command, "run", problems.path("ring"), "--out", run], check=True)
-        plots.animate(mf.load(run), path, dpi=84)
+    """Film the default demo."""
+    result = mf.solve(mf.Problem.from_file(problems.path("ring")), "fem")
+    if result.status != "ok":
+        sys.exit(result.message)
+    plots.animate(result, path, fps=10, dpi=90, neurons=ANIMATION_NEURONS)
     if path.stat().st_size > MOST_GIF_BYTES:
         sys.exit(f"{path} has more than {MOST_GIF_BYTES:,} bytes. Lower its dpi.")
 
@@ -86,7 +111,7 @@ def main() -> None:
             animation(images / "density.gif")
         else:
             entries[name] = entry(name, images, options.quick)
-            page.write_text(INTRODUCTION + "".join(entries[key] for key in sorted(entries)))
+            page.write_text(gallery(entries))
 
 
 if __name__ == "__main__":

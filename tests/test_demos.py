@@ -18,8 +18,13 @@ def run(name, out, quick):
 def density(figures):
     assert figures["error"] < 0.85 * figures["start"]
     assert figures["spread"] > 1.1
+    assert figures["entropy_lost"] > 1
     assert figures["lost_mass"] < 1e-12
     assert figures["error_estimate"] < 1e-2
+
+
+def filaments(figures):
+    assert figures["passive"] < figures["network"] < figures["mesh"]
 
 
 def convergence(figures):
@@ -80,6 +85,7 @@ def long_horizon(figures):
 
 PUBLISHED = {
     density: {"start": 0.783, "error": 0.380, "spread": 2.27},
+    filaments: {},
     convergence: {"slope": -0.49, "measure_slope": -0.50},
     spiral: {},
     theorem_1a: {"rate": 1.376e-3, "predicted": 1.362e-3},

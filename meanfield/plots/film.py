@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from meanfield.arrays import Array, finite_array
+from meanfield.arrays import Array
 from meanfield.errors import InputError
 from meanfield.results.result import Film, Result
 
 _MOST_SAVED_FRAMES = 96
-_SAME_TIME = 5e-6  # relative: times are printed to six digits
 
 
 def evenly(count: int, most: int) -> Array:
@@ -82,17 +81,7 @@ def known_time(result: Result, t: float | None) -> float:
     times = np.union1d(result.time, film_of(result).time)
     if not len(times):
         raise InputError(f"This run reached no time that can be drawn. {result.message}")
-    if t is None:
-        return float(times[-1])
-    if (given := finite_array(t, "t")).ndim:
-        raise InputError(f"t has shape {given.shape}. Give one time.")
-    nearest = float(times[np.abs(times - given).argmin()])
-    if abs(nearest - given) > _SAME_TIME * nearest:
-        raise InputError(
-            f"t = {t} was neither saved nor filmed; the nearest is {nearest!r}. "
-            "Use a time in result.time or result.film.time, or add it to solve.times."
-        )
-    return nearest
+    return float(times[-1 if t is None else replace(result, time=times).time_index(t)])
 
 
 def value_at(result: Result, t: float) -> Array:

@@ -150,6 +150,14 @@ def test_any_window_is_drawn_at_any_resolution(neurons):
     assert np.std((density - exact) / of_independent_neurons) < 0.6
 
 
+def test_a_close_up_of_few_neurons_is_still_accurate():
+    ax = plots.density(stretched_run(), 4, panel(), box=[[1, 1.05], [1, 1.05]], bins=8)
+    w, a, density, _ = pixels(ax)
+    exact = multivariate_normal(cov=stretched_covariance(4)).pdf(np.stack([a, w], axis=2))
+    assert np.abs(density / exact - 1).mean() < 0.05  # the whole picture's neurons are about one to a pixel here
+    assert 0.5 < ax.images[0].norm(density.mean()) <= 1
+
+
 def test_the_signed_mass_of_passive_neurons_is_the_mean_of_a_given_w():
     w, curve = plots.signed_mass(stretched_run(), 4, panel(), bins=64).lines[0].get_data()
     (_, together), (_, variance) = stretched_covariance(4)
@@ -277,7 +285,7 @@ def test_figures_can_be_saved(tmp_path, suffix, magic):
         (lambda r: plots.density(replace(r, film=None, method="kernel"), 1, panel()), "kernel method has no density"),
         (lambda r: plots.density(r, 1, panel(), source="passive neurons"), 'this run offers "mesh"'),
         (lambda r: plots.density(r, 1, panel(), box=[0, 1]), "horizontal and then the vertical"),
-        (lambda r: plots.density(r, 1, panel(), bins=0), "pixels along a side"),
+        (lambda r: plots.density(r, 1, panel(), bins=0), "bins is 0"),
         (lambda r: plots.density(r, 1, panel(), cmap="sunset"), "matplotlib colour map"),
         (lambda r: plots.density(r, "end", panel()), "^t "),
         (lambda r: plots.policy(r, 1, panel()), "no actions"),

@@ -105,7 +105,7 @@ def _set_axis(axis: Axis, name: str, ax: Axes) -> None:
     elif axis.knee:
         set_scale("asinh", linear_width=axis.knee)
     else:
-        ax.locator_params(axis=name, nbins=6, steps=[1, 2, 5, 10])  # type: ignore[arg-type]
+        ax.locator_params(axis=name, nbins="auto", steps=[1, 2, 5, 10])  # type: ignore[arg-type]
     if axis.ticks is not None:
         names = list(axis.names or style.numbers(axis.ticks))
         slanted = name == "x" and len("".join(axis.names or ())) > _UPRIGHT_LETTERS

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from meanfield.arrays import Array, finite_array
 from meanfield.errors import InputError
+from meanfield.model import checks
 from meanfield.plots import style
 from meanfield.plots.charts import paper
 from meanfield.plots.film import evenly, known_time, time_label
@@ -22,11 +23,12 @@ from meanfield.plots.maps.colour import Scale
 from meanfield.plots.maps.footage import Footage
 from meanfield.plots.maps.planes import Image, Plane
 from meanfield.plots.maps.profile import signed_profile
-from meanfield.results.result import Result
+from meanfield.results.marginal import MAX_BINS
+from meanfield.results.result import MAX_SAMPLE, Result
 from meanfield.results.sources import Source
 
 _MESH_BINS = 512
-_MOST_BINS = 4096
+_FEWEST_NEURONS = 1024
 _MOST_VECTOR_DOTS = 5000  # more would make a PDF slow to open
 
 
@@ -45,8 +47,10 @@ class Look:
     cmap: str | None = None
 
     def __post_init__(self) -> None:
-        if self.bins is not None and self.bins not in range(2, _MOST_BINS + 1):
-            raise InputError(f"bins is {self.bins!r}. Give the pixels along a side, from 2 to {_MOST_BINS:,}.")
+        if self.bins is not None:
+            checks.whole(self.bins, "bins", 2, MAX_BINS)
+        if self.neurons is not None:
+            checks.whole(self.neurons, "neurons", _FEWEST_NEURONS, MAX_SAMPLE)
         if self.cmap is not None and self.cmap not in colormaps:
             raise InputError(f'cmap is {self.cmap!r}. Give the name of a matplotlib colour map, such as "Blues".')
 
@@ -113,7 +117,7 @@ class Map:
     """One plane of a run, with the window and colour scale that all its times share."""
 
     def __init__(self, footage: Footage, plane: Plane, look: Look, as_filmed: bool = False) -> None:
-        """If `as_filmed`, the mesh's images are the film's small ones also at the saved times."""
+        """If `as_filmed`, all frames will be drawn, and the saved times must look like the others."""
         self.footage, self.plane, self.look, self.as_filmed = footage, plane, look, as_filmed
         self.result, box = footage.result, look.window(2)
         self.box = footage.window(plane) if box is None else box
@@ -123,14 +127,15 @@ class Map:
         names, allowed = look.plane, result.parameters[1:] if signed else result.parameters
         if len(allowed) < 2:
             raise InputError("With one inner weight the signed mass is a curve, not a map. Draw it with signed_mass.")
+        count = look.neurons if as_filmed else None  # a still moves its own, to one time only
         if names is None:
-            footage = Footage(result)
+            footage = Footage(result, count=count)
             a, first, *others = footage.coordinates
             return cls(footage, Plane(first, others[0] if signed else a, signed), look, as_filmed)
         if len(names) != 2 or len(set(names) & set(allowed)) != 2:
             raise InputError(f"plane is {names!r}. Give two different names from {', '.join(allowed)}.")
         plane = Plane(result.parameters.index(names[0]), result.parameters.index(names[1]), signed)
-        return cls(Footage(result, plane.pair), plane, look, as_filmed)
+        return cls(Footage(result, plane.pair, count), plane, look, as_filmed)
 
     @cached_property
     def scale(self) -> Scale:
@@ -147,6 +152,7 @@ class Map:
         ax, with_key = style.given_or_new(ax), with_key and look.colorbar
         background = self.colours(0.5 if self.plane.signed else 0.0) if source else "white"
         ink = "white" if sum(to_rgb(background)) < 1.5 else style.INK
+        ax.set_facecolor(background)
         if source:
             image = self._paint(self._image(t, source), source, ax)
             _write_origin(footage.origin(t, source, look.neurons), ax, ink)
@@ -160,9 +166,9 @@ class Map:
         if look.velocity:
             self._quiver(t, ax, ink, background)
         x, y = (style.symbol(self.result.parameters[j]) for j in self.plane.pair)
-        ax.set(xlim=self.box[0], ylim=self.box[1], xlabel=x, ylabel=y, facecolor=background)
+        ax.set(xlim=self.box[0], ylim=self.box[1], xlabel=x, ylabel=y)
         ax.set_title(time_label(self.result, t))
-        ax.locator_params(nbins=6, steps=[1, 2, 5, 10])
+        ax.locator_params(nbins="auto", steps=[1, 2, 5, 10])
         return ax
 
     def _image(self, t: float, source: Source) -> Image:
@@ -212,4 +218,5 @@ def quantity(result: Result, plane: Plane) -> str:
 
 
 def _write_origin(words: str, ax: Axes, ink: str) -> None:
-    ax.text(0.025, 0.02, words, transform=ax.transAxes, color=ink, alpha=0.8, fontsize="x-small", va="bottom")
+    ground = {"facecolor": ax.get_facecolor(), "alpha": 0.7, "linewidth": 0, "pad": 1.5}
+    ax.text(0.025, 0.02, words, transform=ax.transAxes, color=ink, fontsize="x-small", va="bottom", bbox=ground)

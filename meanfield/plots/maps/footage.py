@@ -8,7 +8,6 @@ import numpy as np
 
 from meanfield.arrays import Array
 from meanfield.errors import InputError
-from meanfield.passive.paths import FOR_PICTURES
 from meanfield.plots.charts.chart import limits
 from meanfield.plots.film import evenly, film_of, known_time
 from meanfield.plots.maps.colour import Scale
@@ -25,17 +24,16 @@ _SCALE_FRAMES, _SCALE_PIXELS = 12, 160  # the same for every resolution, so that
 _COARSER_FOR_SCALE = 3  # or the top of a scale would be a pixel's noise
 _LEAST_SIGNED = 1e-3  # of its natural size, so that a symmetric law's round-off is not drawn as a pattern
 _DOTS = 1024
-_FEWEST_PASSIVE = 1024
 
 
 class Footage:
     """Of the coordinates `wanted`; by default a, and the inner weights that move most.
 
-    `work` limits the neuron-state pairs that passive neurons may cost.
+    There are `count` passive neurons, or as many as the run affords.
     """
 
-    def __init__(self, result: Result, wanted: Sequence[int] | None = None, work: float | None = None) -> None:
-        self.result, self.film, self._work = result, film_of(result), work
+    def __init__(self, result: Result, wanted: Sequence[int] | None = None, count: int | None = None) -> None:
+        self.result, self.film, self._count = result, film_of(result), count
         self._spans: dict[int, Array] = {}
         available = {Source.MESH: self.film.marginals is not None, Source.PASSIVE: result.can_move_neurons}
         self.sources = [source for source, is_there in available.items() if is_there]
@@ -83,9 +81,7 @@ class Footage:
     def passive(self) -> Array:
         """(F, n, len(`coordinates`))."""
         neurons = self.result.passive
-        count = neurons.count
-        if self._work is not None:
-            count = neurons.paths.affordable(self._work, FOR_PICTURES, min(_FEWEST_PASSIVE, count), count)
+        count = self._count or neurons.count
         return _filmed_passive(neurons, tuple(self.film.time), count, tuple(self.coordinates))
 
     @property
@@ -115,10 +111,14 @@ class Footage:
         The mesh is stored whole only at the saved times. At others, or if `as_filmed`, this is the film's small image.
         """
         result, filmed = self.result, np.flatnonzero(self.film.time == t)
-        if source is Source.MESH and t in result.time and result.frames is not None and not as_filmed:
+        if source is Source.MESH:
+            is_sharper = t in result.time and result.frames is not None
+        else:  # a close-up gets neurons of its own
+            is_sharper = count is None and not np.array_equal(box, self.window(plane))
+        if is_sharper and not as_filmed:
             names = [result.parameters[j] for j in plane.pair]
             return Image(result.marginal(t, names, bins, box, source=source, signed=plane.signed).values.T, box)
-        if source is Source.MESH or (len(filmed) and count is None):
+        if source is Source.MESH or (len(filmed) and count in (None, self._count)):
             return self.images(plane, source, box, bins, filmed).frames(0)
         moved = result.passive_neurons([t], count, [result.parameters[j] for j in self.coordinates])[0]
         return Image(self._binned(moved, plane, box, bins), box)
@@ -143,7 +143,10 @@ class Footage:
         """One for all times and both sources."""
         frames = evenly(len(self.film.time), _SCALE_FRAMES)
         best = self.sources[0] if self.resolves(self.film.time[-1]) else self.sources[-1]
-        bins = min(_SCALE_PIXELS, self.natural_bins // _COARSER_FOR_SCALE) if best is Source.PASSIVE else 0
+        bins = 0
+        if best is Source.PASSIVE:
+            inside = self.images(Plane(plane.x, plane.y), best, box, 1, frames).values.max() * np.prod(np.diff(box))
+            bins = int(np.clip(self.natural_bins * np.sqrt(inside) / _COARSER_FOR_SCALE, 1, _SCALE_PIXELS))
         least = _LEAST_SIGNED * np.ptp(self._span(0)) / np.prod(np.diff(self.window(plane))) if plane.signed else 0.0
         return Scale.of(self.images(plane, best, box, bins, frames).values, plane.signed, least)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from meanfield.arrays import Array
+from meanfield.passive.paths import FOR_PICTURES
 from meanfield.plots import style
 from meanfield.plots.charts import series
 from meanfield.plots.charts.chart import Chart, Line
@@ -19,6 +20,7 @@ from meanfield.plots.report import numbers
 from meanfield.plots.report.maps import Maps, maps
 from meanfield.results.result import Result
 
+_FEWEST_PASSIVE = 1024
 _PASSIVE_WORK = 3e9  # neuron-state pairs, which is about three seconds
 
 
@@ -33,7 +35,7 @@ class Player:
 
 
 def player(result: Result) -> Player:
-    footage, film = Footage(result, work=_PASSIVE_WORK), film_of(result)
+    footage, film = Footage(result, count=_affordable(result)), film_of(result)
     drawn, by_action = maps(footage), _by_action(result)
     plane = state_plane(result)
     charts = [*value_maps(result, plane, film.value)] if plane else [value_curves(result, {"$V_t$": film.value})]
@@ -53,6 +55,13 @@ def player(result: Result) -> Player:
     # One map and V come first, so that they are in sight together on any screen.
     curves = [*map(plotly.figure, charts)]
     return Player(footage, drawn, [*drawn.figures[:1], *curves[:2], *drawn.figures[1:], *curves[2:]], script)
+
+
+def _affordable(result: Result) -> int | None:
+    """Of passive neurons. Every `run` waits for its report, so that gets fewer than a figure where they are costly."""
+    if not result.can_move_neurons:
+        return None
+    return result.passive.paths.affordable(_PASSIVE_WORK, FOR_PICTURES, _FEWEST_PASSIVE, result.passive.count)
 
 
 def _by_action(result: Result) -> dict[str, Array]:

@@ -23,7 +23,7 @@ def focused_draw(law: InitialLaw, wanted: Array) -> tuple[Array, Array] | None:
     as the whole had. The others keep their share, so that nothing is lost which the first draw missed. It is None
     where that would gain little.
     """
-    from scipy.ndimage import binary_dilation
+    from scipy.ndimage import maximum_filter
 
     count = len(wanted)
     cube = _even_cube(law, count, 0)
@@ -32,7 +32,7 @@ def focused_draw(law: InitialLaw, wanted: Array) -> tuple[Array, Array] | None:
         return None
     marked = np.zeros([side] * cube.shape[1], dtype=bool)
     marked[*(side * cube[wanted]).astype(int).T] = True
-    marked = binary_dilation(marked)
+    marked = maximum_filter(marked, size=3)
     if not 0 < marked.mean() < _MOST_MARKED:
         return None
     outside, corners = _even_cube(law, count, 1), np.argwhere(marked)

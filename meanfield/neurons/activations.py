@@ -6,6 +6,7 @@ exp and log are written out as rational functions, good to round-off, because li
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.polynomial.chebyshev import cheb2poly, chebinterpolate
@@ -22,6 +23,7 @@ TAME = 300.0  # powers of two up to this, and products of two of them, neither o
 
 _ROUNDER = 1.5 * 2.0**52 + 1023  # adding it leaves round(x) + 1023 in the low bits
 _ERF_SATURATES = 6.0
+_KINK_RANGE = 10.0  # of z; the usual activations bend within 6
 
 
 def _scaled_erfc(u: Array) -> Array:
@@ -127,6 +129,14 @@ class Activation:
     function: Callable[[Array], Array]
     derivative: Callable[[Array], Array]
     name: str = "custom"
+
+    @cached_property
+    def has_kinks(self) -> bool:
+        """Whether f′ jumps. A smooth f′ changes far less between neighbours on a finer grid, and a jump does not."""
+        coarse, fine = (np.linspace(-_KINK_RANGE, _KINK_RANGE, count) + 1e-5 for count in (2**11, 2**15))
+        with np.errstate(all="ignore"):
+            rise, finer = (np.abs(np.diff(self.derivative(z) + 0 * z)).max() for z in (coarse, fine))
+        return bool(finer > rise / 2)
 
     def __post_init__(self) -> None:
         # A wrong derivative would give a smooth, converged and wrong answer.

@@ -24,6 +24,7 @@ class Features:
         self.form = self.kind, float(width or 0), _packed(np.pad(inputs, ((0, 0), (0, inputs.shape[1] % 2))))
         lattice = (find_lattice if self.kind in LOGISTIC else no_lattice)(self.form[2])
         self._lattice = tuple(lattice)  # numba reads a plain tuple's type sooner
+        self.has_kinks = self._own.has_kinks if self._own else self.kind == RELU
         self.cheap = self.kind in (RELU, LINEAR) or len(lattice.strides) > 0
 
     def on(self, states: Array) -> "Features":
@@ -40,11 +41,34 @@ class Features:
         for s, x in zip(self.inputs.T, w, strict=True):
             yield slope * (s[:, None] if self.width is None else (s[:, None] - x) / self.width**2)
 
-    def gradient_gram(self, w: Array, slope: Array) -> Array:
-        """Σ_j of each partial times its transpose, of shape (S, S)."""
+    def gradient_gram(self, w: Array, slope: Array, gain: Array) -> Array:
+        """Σ_j of `gain`_j times each partial times its transpose, of shape (S, S)."""
         if self.width is None:
-            return (slope @ slope.T) * (self.inputs @ self.inputs.T)
-        return np.sum([part @ part.T for part in self.partials(w, slope)], axis=0)
+            return (slope @ slope.T) * ((self.inputs * gain) @ self.inputs.T)
+        return np.sum([k * part @ part.T for k, part in zip(gain, self.partials(w, slope), strict=True)], axis=0)
+
+    def gradients(self, theta: Array, drives: Array | None = None) -> Array:
+        """∇_θ (a σ) as (d, S, n), or its sums (d, r, n) over the states under each of the `drives` (S, r)."""
+        a, w = theta[0], theta[1:]
+        sigma, slope = self.evaluate(w)
+        if drives is None:
+            return np.array([sigma, *self.partials(w, a * slope)])
+        g = drives.T @ sigma
+        pulls = ((self.inputs.T[:, None] * drives.T).reshape(-1, len(slope)) @ slope).reshape(len(w), *g.shape)
+        if self.width is not None:
+            pulls = (pulls - g * w[:, None]) / self.width**2
+        return np.concatenate([g[None], a * pulls])
+
+    def tangents(self, theta: Array, directions: Array) -> Array:
+        """The transpose of `gradients`: how Σ_i a_i σ changes (S, r) along each of the `directions` (d, r, n)."""
+        a, w = theta[0], theta[1:]
+        sigma, slope = self.evaluate(w)
+        outer, inner = directions[0], a * directions[1:]
+        if self.width is not None:
+            inner = inner / self.width**2
+            outer = outer - (inner * w[:, None]).sum(axis=0)
+        along = (slope @ inner.reshape(-1, len(a)).T).reshape(len(slope), len(w), -1)
+        return sigma @ outer.T + np.einsum("sj,sjr->sr", self.inputs, along)
 
     def fill(self, table: Array, theta: Array, start: int, stop: int, weights: Array, out: Array) -> None:
         """See `loops.respond`."""
@@ -90,6 +114,19 @@ class Responses:
         for tile in self._filled(theta):
             loops.add_tangents(*self.features.form, *tile, self.weights, direction, out)
         return out
+
+    def direct(self, theta: Array, c: Array) -> tuple["Responses", Array]:
+        """Sums with no skeleton, and the drives on their states that stand for `c` (S, ...)."""
+        return self, c
+
+    def on_all_states(self, sums: Array) -> Array:
+        """From sums on the states of the last `direct`."""
+        return sums
+
+    @property
+    def states(self) -> int:
+        """How many σ is computed on."""
+        return self._states
 
     def table(self, theta: Array) -> Array:
         """f above f′, of shape (2 S, n)."""

@@ -94,8 +94,19 @@ class SkeletalResponses:
         return value
 
     def velocity(self, theta: Array, c: Array, out: Array | None = None) -> Array:
+        inner, c = self.direct(theta, c)
+        return inner.velocity(theta, c, out)
+
+    def direct(self, theta: Array, c: Array) -> tuple[Responses, Array]:
         spread = self._fitted(theta).spread
-        return self._inner.velocity(theta, c if spread is None else np.append(c @ spread, np.zeros(_PROBES)), out)
+        return self._inner, c if spread is None else np.concatenate([spread.T @ c, np.zeros((_PROBES, *c.shape[1:]))])
+
+    def on_all_states(self, sums: Array) -> Array:
+        return self._spread(self._fit or _ALL_STATES, sums)
+
+    @property
+    def states(self) -> int:
+        return self._inner.states if self._fit else len(self._features.inputs)
 
     def tangent(self, theta: Array, direction: Array) -> Array:
         fit = self._fitted(theta)

@@ -24,6 +24,16 @@ def next_time(time: float, until: float, wanted: float) -> float:
     return until if steps <= 1 else time + (until - time) / steps
 
 
+def next_half(done: float, wanted: float) -> float:
+    """The longest of 1, 1/2, 1/4, ... that is at most `wanted`, and of which `done` is a multiple."""
+    if not wanted > _SHORTEST:
+        raise Breakdown(Ending.STALLED)
+    share = 2.0 ** math.floor(math.log2(min(wanted, 1.0)) + 1e-6)
+    while done % share:
+        share /= 2
+    return share
+
+
 def judge_step(error: float, order: int, taken: float, wanted: float, landed: bool) -> tuple[bool, float]:
     """Whether to accept a step of length `taken`, and how long the next may be.
 

@@ -1,78 +1,100 @@
-"""The particle equations dθ_i/dt = v(θ_i) = (g(w_i), a_i ∇g(w_i)), where g = Σ_s c_s σ(s; ·)."""
+"""Sums over a weighted cloud of neurons: its output, each neuron's velocity, and their derivatives."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from meanfield.arrays import Array
 from meanfield.compute.ranks import Ranks
+from meanfield.model.equation import Shared
 from meanfield.model.problem import Problem
 from meanfield.neurons.skeleton import CLOUD_ACCURACY, responses
+from meanfield.stepping.learning.implicit import fastest_rate
+
+_TILE_PAIRS, _LEAST_TILE = 1 << 16, 64  # tables for dense products stay in the cache, but are never too thin
 
 
 class Flow:
     """A weighted cloud of neurons. `theta` is always (d, n): this rank's neurons as columns.
 
-    `weights` (n,) sum to one over all ranks. Methods cost O(n S), and are collective except for `velocity` and
-    `curvature`. σ is remembered for the last `theta`, so never change that array in place.
+    `weights` (n,) sum to one over all ranks. Methods cost O(n K), and are collective except for `velocity`.
+    σ is remembered for the last `theta`, so never change that array in place.
     """
 
     def __init__(self, problem: Problem, weights: Array, ranks: Ranks | None = None) -> None:
-        self.features, self.drive, self.alpha = problem.features, problem.drive, problem.network.alpha
-        self.weights, self.ranks = weights, ranks or Ranks()
-        self.states = problem.equation.size
-        exact = problem.tolerance < 1e3 * CLOUD_ACCURACY * max(1.0, self.alpha)
-        self._responses = responses(self.features, self.alpha * weights, exact)
+        self.equation, self.weights, self.ranks = problem.equation, weights, ranks or Ranks()
+        self._alpha = self.equation.alpha
+        exact = problem.tolerance < 1e3 * CLOUD_ACCURACY * max(1.0, self._alpha)
+        self.responses = responses(self.equation.features, self._alpha * weights, exact)
 
-    def __call__(self, theta: Array, out: Array | None = None) -> tuple[Array, Array]:
-        """The velocity (d, n), which is written into `out` if that is given, and V (S,)."""
-        value = self.value(theta)
-        return self._responses.velocity(theta, self.drive(value) / self.alpha, out), value
+    def __call__(self, theta: Array, shared: Shared | None = None) -> tuple[Array, Array]:
+        """The neurons' drift (d, n), and the network's output (K,)."""
+        equation, output = self.equation, self.output(theta)
+        if bias := (equation.initial_bias if shared is None else shared.bias):
+            output += bias
+        drive = equation.drive(shared or _NO_TARGET)(output)
+        return equation.drift(theta, self.velocity(theta, drive)), output
 
-    def value(self, theta: Array) -> Array:
-        """V (S,)."""
-        return self.ranks.sum(self._responses.output(theta))
+    def output(self, theta: Array) -> Array:
+        """α ∫ a σ dν (K,), without the output bias."""
+        return self.ranks.sum(self.responses.output(theta))
 
-    def velocity(self, theta: Array, drive: Array) -> Array:
-        """v (d, n) for a `drive` (S,) that is given at α = 1."""
-        return self._responses.velocity(theta, drive / self.alpha)
+    value = output  # until its last callers have moved
+
+    def velocity(self, theta: Array, drive: Array, out: Array | None = None) -> Array:
+        """v (d, n) under the `drive` α c (K,)."""
+        return self.responses.velocity(theta, drive if self._alpha == 1 else drive / self._alpha, out)
 
     def tangent(self, theta: Array, direction: Array) -> Array:
-        """The derivative of V (S,) as the neurons move along `direction` (d, n)."""
-        return self.ranks.sum(self._responses.tangent(theta, direction))
+        """The derivative of the output (K,) as the neurons move along `direction` (d, n)."""
+        return self.ranks.sum(self.responses.tangent(theta, direction))
 
-    def kernel(self, theta: Array, metric: Array | None = None) -> Array:
-        """The tangent kernel K (S, S) = E[σσ] + E[a² ∇σ·∇σ], at a cost of O(n S²).
+    def kernel(self, theta: Array, gain: Array | None = None, drives: Array | None = None) -> Array:
+        """The tangent kernel (K, K), E[σσ] + E[a² ∇σ·∇σ], at a cost of O(n K²).
 
-        With a `metric` (n, d, d), each neuron's gradients are multiplied through its matrix.
+        `gain` weighs each parameter's part, as (d,), or is a matrix for each neuron, as (n, d, d). With `drives`
+        (K, r) the kernel is multiplied by them on both sides, at a cost of O(n K r).
         """
-        root, total, step = np.sqrt(self.weights), np.zeros((self.states, self.states)), 512
-        for tile in (slice(start, start + step) for start in range(0, len(root), step)):
-            w = theta[1:, tile]
-            sigma, slope = self.features.evaluate(w) * root[tile]
-            slope *= theta[0, tile]
-            if metric is None:
-                total += sigma @ sigma.T + self.features.gradient_gram(w, slope)
+        features, gain = self.equation.features, np.ones(len(theta)) if gain is None else gain
+        if drives is not None:
+            direct, drives = self.responses.direct(theta, drives)
+            features = direct.features
+        root, total = np.sqrt(self.weights), np.zeros([self.equation.size if drives is None else drives.shape[1]] * 2)
+        for tile in self._tiles(len(features.inputs)):
+            if gain.ndim == 1 and drives is None:
+                sigma, slope = features.evaluate(theta[1:, tile]) * root[tile]
+                total += gain[0] * (sigma @ sigma.T)
+                total += features.gradient_gram(theta[1:, tile], slope * theta[0, tile], gain[1:])
             else:
-                gradients = np.array([sigma, *self.features.partials(w, slope)]).T.swapaxes(1, 2)  # (n, d, S)
-                total += np.tensordot(gradients, metric[tile] @ gradients, axes=([0, 1], [0, 1]))
+                gradients = (features.gradients(theta[:, tile], drives) * root[tile]).transpose(2, 0, 1)
+                moved = gain[:, None] * gradients if gain.ndim == 1 else gain[tile] @ gradients
+                total += np.tensordot(gradients, moved, axes=([0, 1], [0, 1]))
         return self.ranks.sum(total)
 
-    def curvature(self, theta: Array, velocity: Array, value: Array) -> Array:
-        """∂v_i/∂θ_i (n, d, d) with V held fixed, by differences in w. It is the Hessian of a g(w)."""
-        hessian, drive = np.zeros((theta.shape[1], len(theta), len(theta))), self.drive(value)
-        for j in range(1, len(theta)):
-            nudged, nudge = theta.copy(), 1e-5 * (np.abs(theta[j]) + 1e-3)
-            nudged[j] += nudge
-            hessian[:, :, j] = ((self.velocity(nudged, drive) - velocity) / nudge).T
-        hessian[:, 1:, 0] = hessian[:, 0, 1:]
-        return np.nan_to_num(hessian + hessian.swapaxes(1, 2)) / 2
+    def kernel_times(self, theta: Array, drives: Array) -> Array:
+        """df/dt (K, r) under each of the `drives` (K, r), with the rates and the output bias but no decay."""
+        motion = self.equation.motion
+        direct, reduced = self.responses.direct(theta, drives)
+        features, total = direct.features, np.zeros_like(reduced)
+        for tile in self._tiles(len(reduced)):
+            moves = features.gradients(theta[:, tile], reduced) * (motion.gain[:, None, None] * self.weights[tile])
+            total += features.tangents(theta[:, tile], moves)
+        return self.ranks.sum(self.responses.on_all_states(total)) + motion.bias_gain * drives.sum(axis=0)
 
-    def stiffness(self, theta: Array, iterations: int = 8) -> float:
-        """About the spectral radius of K M, the fastest rate of the coupling through V, by power iteration."""
-        coupling = self.drive.coupling(self.value(theta))
-        probe, rates = np.random.default_rng(0).standard_normal(self.states), []
-        for _ in range(iterations):
-            probe = self.tangent(theta, self.velocity(theta, coupling(probe / np.linalg.norm(probe))))
-            rates.append(float(np.linalg.norm(probe)))
-            if not rates[-1] > 0:
-                return 0.0
-        return max(rates[iterations // 2 :])
+    def stiffness(self, theta: Array, iterations: int = 8, shared: Shared | None = None) -> float:
+        """About the fastest rate at which the output relaxes."""
+        equation, motion, output = self.equation, self.equation.motion, self.output(theta)
+        shared = shared or equation.start(output)
+
+        def respond(drive: Array) -> Array:
+            moved = self.tangent(theta, motion.gain[:, None] * self.velocity(theta, drive))
+            return moved + motion.bias_gain * drive.sum()
+
+        return fastest_rate(equation, respond, equation.drive(shared).coupling(output + shared.bias), iterations)
+
+    def _tiles(self, states: int) -> Iterator[slice]:
+        step = max(_LEAST_TILE, _TILE_PAIRS // states)
+        return (slice(start, start + step) for start in range(0, len(self.weights), step))
+
+
+_NO_TARGET = Shared()

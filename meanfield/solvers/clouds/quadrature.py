@@ -1,19 +1,14 @@
 """Randomised quadrature for ν_0: a shifted lattice in few dimensions, and scrambled Sobol points in more."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.special import ndtri
 
 from meanfield.arrays import Array
 from meanfield.compute.ranks import Ranks
 from meanfield.model.initial import InitialLaw
-from meanfield.solvers.clouds.steppers import Cloud
+from meanfield.solvers.clouds.learner import Cloud
 
 MOST_LATTICE_DIMENSIONS = 4
-
-type Rule = Callable[[int, int, int, slice], Array]
-"""From a dimension, a number of points (a power of two) and a seed, to a share of those points in the unit cube."""
 
 
 def lattice_points(dimension: int, points: int, scramble: int, share: slice) -> Array:
@@ -41,33 +36,40 @@ def sobol_points(dimension: int, points: int, scramble: int, share: slice) -> Ar
         return sequence.random(share.stop - share.start) + 2.0**-31
 
 
-def best_rule(dimension: int) -> Rule:
-    return lattice_points if dimension <= MOST_LATTICE_DIMENSIONS else sobol_points
+def normal_points(dimension: int, points: int, scramble: int, share: slice) -> Array:
+    """A share of `points` (a power of two) evenly spread standard normals, as (n, dimension)."""
+    even_points = lattice_points if dimension <= MOST_LATTICE_DIMENSIONS else sobol_points
+    return ndtri(even_points(dimension, points, scramble, share))
+
+
+def stretch(dimension: int, widening: float) -> float:
+    """How many times too wide points are drawn. In many dimensions the weights would grow too uneven for much."""
+    return 1 + widening * min(1.0, 3 / dimension)
 
 
 def quadrature_cloud(
-    law: InitialLaw,
-    points: int,
-    scramble: int,
-    ranks: Ranks | None = None,
-    spread: float = 0.4,
-    rule: Rule | None = None,
+    law: InitialLaw, points: int, scramble: int, ranks: Ranks | None = None, widening: float = 0.4
 ) -> Cloud:
     """This rank's share of `points` points, each giving two neurons to each component.
 
-    The two take opposite quantiles of a, which is the doubling trick where the law of a is symmetric and still
-    exact where it is not. The points are drawn too wide, by up to the fraction `spread`, and weighted back. That
-    covers the tails, and makes a smooth integrand vanish at the edges of the unit cube.
+    The points are drawn too wide, by up to the fraction `widening`, and weighted back. That covers the tails, and
+    makes a smooth integrand vanish at the edges of the unit cube.
     """
     ranks = ranks or Ranks()
-    widen = 1 + spread * min(1.0, 3 / law.dimension)
-    share = ranks.share(points)
-    z = ndtri((rule or best_rule(law.dimension))(law.dimension, points, scramble, share))
-    density_ratio = np.exp(-0.5 * (widen**2 - 1) * (z * z).sum(axis=1))
-    density_ratio /= 2 * ranks.sum(density_ratio.sum())
+    factor, share = stretch(law.dimension, widening), ranks.share(points)
+    z = normal_points(law.dimension, points, scramble, share)
+    return mirrored_cloud(law, factor * z, np.exp(-0.5 * (factor**2 - 1) * (z * z).sum(axis=1)), share.start, ranks)
+
+
+def mirrored_cloud(law: InitialLaw, z: Array, ratios: Array, first: int, ranks: Ranks) -> Cloud:
+    """The neurons at the normal scores `z` (n, d), which are the points from `first` on, weighted as `ratios`.
+
+    A point's two neurons take opposite quantiles of a, which is the doubling trick where the law of a is symmetric
+    and still exact where it is not.
+    """
     mirror = np.array([-1.0, *np.ones(law.dimension - 1)])
-    twins = [(part, widen * z * side) for part in law.components for side in (1.0, mirror)]
+    twins = [(part, z * side) for part in law.components for side in (1.0, mirror)]
     theta = np.stack([part.from_normal(normal) for part, normal in twins], axis=1)
-    weights = np.outer(density_ratio, [part.weight for part, _ in twins])
-    keys = np.arange(share.start * len(twins), share.stop * len(twins))
-    return Cloud(theta.reshape(-1, law.dimension), weights.ravel(), keys)
+    weights = np.outer(ratios / (2 * ranks.sum(ratios.sum())), [part.weight for part, _ in twins])
+    keys = first * len(twins) + np.arange(weights.size)
+    return Cloud(theta.reshape(-1, law.dimension), weights.ravel(), keys, mirrored=True)

@@ -1,113 +1,137 @@
-"""Follow one cloud of neurons through a problem's saved times."""
+"""Follow one cloud of neurons through a problem's saved times and the film's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 
 from meanfield.arrays import Array
 from meanfield.compute.ranks import Ranks
+from meanfield.model.equation import Shared
 from meanfield.model.problem import Problem
-from meanfield.results.result import Film
+from meanfield.passive.history import DriveHistory
+from meanfield.passive.recorder import DriveRecorder, recording_stops
 from meanfield.solvers.clouds.flow import Flow
-from meanfield.solvers.clouds.steppers import Cloud, CloudStepper
-from meanfield.stepping.context import Context, Record
+from meanfield.stepping.context import Context, Stepper
+from meanfield.stepping.ending import Ending
 from meanfield.stepping.film import film_times
-from meanfield.stepping.journal import march
+from meanfield.stepping.march import march
 
 _FILM_NEURONS = 1024
+_PACING_NEURONS = 256  # enough for the initial rate to a few per cent
+_EFFORT_RANGE = 1000  # steps lengthen as learning settles, so work goes with log t over about three decades
 
 
-@dataclass(frozen=True, eq=False)
+class Neurons(Stepper, Protocol):
+    """A LearningStepper with neurons `theta` (d, n) on this rank, and their `weights` and `keys`."""
+
+    output: Array
+
+    @property
+    def theta(self) -> Array: ...
+    @property
+    def weights(self) -> Array: ...
+    @property
+    def keys(self) -> Array: ...
+    @property
+    def shared(self) -> Shared: ...
+
+
+@dataclass(eq=False)
 class Track:
     """What one march of a cloud recorded. Its series stop early if the march broke down."""
 
-    record: Record
-
-    @property
-    def value(self) -> Array:
-        return self.record.get("value", np.empty((0, 1)))
-
-    @property
-    def second_moment(self) -> Array:
-        return self.record.get("second_moment", np.empty((0, 1)))
-
-    @property
-    def scale(self) -> float:
-        return float(self.record["scale"][0])
-
-    @property
-    def stages(self) -> int:
-        return int(self.record["stages"])
+    scale: float = 1.0
+    output: list[Array] = field(default_factory=list)  # these four at the saved times
+    second_moment: list[Array] = field(default_factory=list)
+    mass: list[float] = field(default_factory=list)
+    measured: list[Any] = field(default_factory=list)
+    film_time: list[float] = field(default_factory=list)
+    film_output: list[Array] = field(default_factory=list)
+    film_neurons: list[Array] = field(default_factory=list)  # empty unless they were asked for
+    recorder: DriveRecorder | None = None  # while the march lasts; then it gives the history
+    drive_history: DriveHistory | None = None
+    stages: int = 0
+    seconds: float = 0.0  # nominal
+    reached: float = 0.0
+    ending: Ending | None = None  # until the march ends
 
     @property
     def diverged_at(self) -> float | None:
-        return float(self.record["reached"]) if self.record["ended"] == "diverged" else None
+        return self.reached if self.ending == Ending.DIVERGED else None
 
     @property
-    def fault(self) -> str:
-        at = f"at t = {self.record['reached']:.4g}"
-        return {
-            "stalled": f"The time step shrank to nothing {at}: the velocity is not finite.",
-            "over budget": f"The work passed the budget {at}: raise solve.budget, or end earlier. Neurons that stick "
-            "on a kink keep steps short; the particle method with particles.step passes over kinks.",
-        }.get(str(self.record["ended"]), "")
-
-    @property
-    def film(self) -> Film:
-        return Film(self.record["film_time"], self.record["film_value"], self.record["film_particles"])
-
-    def distance(self, other: "Track") -> Array:
-        """max |V − V_other| at each saved time in the tolerance's measure; infinite where `other` did not get."""
-        gaps, shared = np.full(len(self.value), np.inf), min(len(self.value), len(other.value))
-        if shared:
-            gaps[:shared] = np.abs(self.value[:shared] - other.value[:shared]).max(axis=1) / self.scale
-        return gaps
+    def broke_down(self) -> bool:
+        """Whether the steps gave out, though learning does not diverge."""
+        return self.ending not in (None, Ending.DONE, Ending.DIVERGED)
 
 
-def track(
-    task: str,
+def track[S: Neurons](
+    label: str,
     problem: Problem,
-    start: Callable[[], CloudStepper],
+    stepper: S,
     context: Context,
     film: Array | None = None,
     frames: Path | None = None,
-    measure: Callable[[CloudStepper], Record] | None = None,
+    measure: Callable[[S], Any] | None = None,
+    *,
+    show_neurons: bool = False,
+    record_drive: bool = False,
+    so_far: Callable[[Track], Any] = lambda _: None,
 ) -> Track:
-    """March the stepper that `start` builds. At the saved times, store the neurons under `frames` and record what
-    `measure` returns; at the times `film`, keep a few neurons for animations."""
+    """March `stepper`, under a `context` with a place of its own.
+
+    At the saved times, store the neurons under `frames` and keep what `measure` returns. At the times `film`, keep the
+    output, and a few neurons to `show_neurons`. A stop carries the result that `so_far` makes of the track.
+    """
     ranks, saved = context.ranks, {float(t): k for k, t in enumerate(problem.times)}
-    filmed = np.empty(0) if film is None else film
-    stepper: CloudStepper
+    filmed = set() if film is None else set(map(float, film))
+    stops = np.unique([0.0, *saved, *filmed, *(recording_stops(problem) if record_drive else ())])
+    unit = stops[-1] / _EFFORT_RANGE or 1.0
 
-    def begin() -> CloudStepper:
-        nonlocal stepper
-        stepper = start()
-        return stepper
+    def fresh() -> Track:
+        return Track(stepper.state.scale, recorder=DriveRecorder() if record_drive else None)
 
-    def observe(time: float) -> Record:
-        seen: Record = {"scale": np.array(stepper.scale)} if time == 0 else {}
-        theta, weights = stepper.theta, stepper.flow.weights
+    def record(stepper: S) -> None:
+        if seen.recorder:
+            seen.recorder.add(problem.equation, stepper.time, stepper.output, stepper.shared)
+
+    def observe(stepper: S, time: float) -> None:
+        theta, weights = stepper.theta, stepper.weights
+        record(stepper)
         if time in saved:
-            seen |= {"value": stepper.value, "second_moment": ranks.sum(theta**2 @ weights)}
-            seen |= measure(stepper) if measure else {}
+            seen.output.append(stepper.output)
+            seen.second_moment.append(ranks.sum(theta**2 @ weights))
+            seen.mass.append(float(ranks.sum(weights @ np.isfinite(theta).all(axis=0))))
+            if measure:
+                seen.measured.append(measure(stepper))
             if frames:
                 ranks.write(frames / str(saved[time]), stepper.keys, {"theta": theta.T, "weight": weights})
         if time in filmed:
-            shown = np.concatenate(ranks.gather(theta.T[_evenly_by_weight(weights, ranks)].astype(np.float32)))
-            seen |= {"film_time": np.array(time), "film_value": stepper.value, "film_particles": shown}
-        return seen
+            seen.film_time.append(time)
+            seen.film_output.append(stepper.output)
+            if show_neurons:
+                shown = theta.T[_evenly_by_weight(weights, ranks)].clip(-1e38, 1e38).astype(np.float32)
+                seen.film_neurons.append(np.concatenate(ranks.gather(shown)))
 
-    stops = np.unique([0.0, *problem.times, *filmed])
-    unit = stops[-1] / 1000 or 1.0  # steps lengthen as learning settles, so work goes roughly with log t
-    return Track(march(task, begin, stops, observe, context, effort=lambda t: np.log1p(t / unit) / np.log(1001)))
+    def effort(time: float) -> float:
+        return np.log1p(time / unit) / np.log1p(_EFFORT_RANGE)
+
+    with context.keeping("track", Track, fresh) as seen, context.if_stopped(lambda: so_far(seen)):
+        if seen.ending is None:
+            seen.ending = march(stepper, stops, observe, context, label, effort, record)
+            seen.stages, seen.seconds, seen.reached = stepper.state.stages, stepper.state.seconds, stepper.time
+        if seen.recorder:
+            seen.drive_history, seen.recorder = seen.recorder.history(), None
+    return seen
 
 
 def default_film_times(problem: Problem) -> Array:
     """Film times paced by the initial rate of learning."""
-    cloud = Cloud.of(problem.initial.draw(256, 0))
-    return film_times(problem.times, Flow(problem, cloud.weights).stiffness(np.ascontiguousarray(cloud.theta.T), 4))
+    theta = np.ascontiguousarray(problem.initial.draw(_PACING_NEURONS, 0).T)
+    return film_times(problem.times, Flow(problem, np.full(_PACING_NEURONS, 1 / _PACING_NEURONS)).stiffness(theta, 4))
 
 
 def _evenly_by_weight(weights: Array, ranks: Ranks) -> Array:

@@ -1,0 +1,147 @@
+"""Mass so far out in ν₀ that no ordinary point sees it, though it may come to carry the output.
+
+A ReLU start that is nearly all dead is the plain case: the few live neurons grow exponentially. In general, the
+neurons that bend at an input, or whose bump covers it, may be too rare to be drawn. Half of the points are then drawn
+around the likeliest such neurons, and weighted back. All positions here are normal scores z, so ν₀ is standard normal.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_ndtr, logsumexp, ndtr
+
+from meanfield.arrays import Array
+from meanfield.compute.ranks import Ranks
+from meanfield.model.initial import Component
+from meanfield.model.problem import Problem
+from meanfield.solvers.clouds.learner import Cloud
+from meanfield.solvers.clouds.quadrature import mirrored_cloud, normal_points, quadrature_cloud, stretch
+
+_SEEN = 2.5  # in the points' own standard deviations: a first cloud has a few points beyond this
+_FARTHEST = 30.0  # standard deviations; further out, the weights and the neurons that make up for them overflow
+_NEAR = 1.5  # in widths of a focus: it then serves another input too
+_MOST_FOCI = 128
+_FOUND_BY_REFINING = np.log(1e-5)  # more mass than this shows in the scatter of the larger clouds
+_NEGLIGIBLE = 0.01  # of the tolerance
+_BISECTIONS = 12
+_BOUNDED = ("tanh", "sigmoid", "erf", "gaussian")
+
+
+@dataclass(frozen=True, eq=False)
+class Tails:
+    """F normal laws to draw from, each with a centre and a width along each axis. It is false where none is needed."""
+
+    centres: Array  # (F, d)
+    widths: Array  # (F, d)
+    fault: str = ""  # if they do not cover all that may matter
+
+    def __bool__(self) -> bool:
+        return bool(len(self.centres) or self.fault)
+
+
+def hidden_tails(problem: Problem) -> Tails:
+    size, find = problem.dimension, _bends if problem.network.width is None else _bumps
+    if problem.network.activation == "linear":
+        return Tails(np.empty((0, size)), np.empty((0, size)))
+    parts = (find(problem, part) for part in problem.initial.components)
+    centres, widths, log_mass = map(np.concatenate, zip(*parts, strict=True))
+    rare = log_mass < log_ndtr(-_SEEN * stretch(size, 0.4))
+    hidden = np.flatnonzero(rare & (log_mass > _least_log_mass(problem))) if rare.any() else np.empty(0, dtype=int)
+    waiting, chosen = hidden[np.argsort(-log_mass[hidden], kind="stable")], list[int]()
+    while len(waiting) and len(chosen) < _MOST_FOCI and np.linalg.norm(centres[waiting[0]]) < _FARTHEST:
+        chosen.append(focus := waiting[0])
+        waiting = waiting[np.linalg.norm((centres[waiting] - centres[focus]) / widths[focus], axis=1) > _NEAR]
+    # Noise carries other neurons into such places, by paths that are as rare, and those are not drawn more often.
+    unseen = log_mass[hidden if problem.equation.is_noisy and not _noise_uncovers(problem, centres[hidden]) else waiting]
+    fault = ""
+    if (unseen := unseen[unseen < _FOUND_BY_REFINING]).size:
+        fault = (
+            f"Only a share of about 1e{unseen.max() / np.log(10):.0f} of the neurons bend at some inputs. They may grow "
+            "to matter, and the points cannot cover them. Widen initial.std, or use --method particles for one network."
+        )
+    return Tails(centres[chosen], widths[chosen], fault)
+
+
+def tail_cloud(problem: Problem, points: int, scramble: int, ranks: Ranks | None = None, widening: float = 0.4) -> Cloud:
+    """`quadrature_cloud`, with as many points again in the hidden tails if there are any."""
+    law, tails, ranks = problem.initial, hidden_tails(problem), ranks or Ranks()
+    if not len(tails.centres):
+        return quadrature_cloud(law, points, scramble, ranks, widening)
+    size, share, count = law.dimension, ranks.share(points), len(tails.centres)
+    factor = stretch(size, widening)
+    drawn = normal_points(size + 1, points, scramble, share)
+    focus = (ndtr(drawn[:, 0]) * count).astype(int).clip(max=count - 1)
+    far = tails.centres[focus] + tails.widths[focus] * drawn[:, 1:]
+    z = np.stack([factor * normal_points(size, points, scramble, share), far], axis=1).reshape(-1, size)
+    in_tails = [_log_normal(z, *law) - np.log(count) for law in zip(tails.centres, tails.widths, strict=True)]
+    drawn_from = logsumexp([_log_normal(z, 0.0, np.full(size, factor)), *in_tails], axis=0)
+    return mirrored_cloud(law, z, np.exp(_log_normal(z, 0.0, np.ones(size)) - drawn_from), 2 * share.start, ranks)
+
+
+def _log_normal(z: Array, centre: Array | float, width: Array) -> Array:
+    return -0.5 * (((z - centre) / width) ** 2).sum(axis=1) - np.log(width).sum()
+
+
+def _bends(problem: Problem, part: Component) -> tuple[Array, Array, Array]:
+    """For each input s that some neuron can bend at: the nearest z with w·s = 0, unit widths, and the log mass beyond."""
+    inputs, laws = np.pad(problem.features.inputs, ((0, 0), (1, 0))), part.marginals
+    middle = inputs @ part.from_normal(np.zeros((1, len(laws))))[0]
+    toward = -np.sign(middle)[:, None] * inputs
+    low, high = np.transpose([law.support for law in laws])
+    possible = (toward * np.where(toward > 0, high, np.where(toward < 0, low, 0.0))).sum(axis=1) > 0
+    rise = toward * [law.std for law in laws]
+    if not (kept := possible & (np.abs(middle) > np.linalg.norm(rise, axis=1)) & rise.any(axis=1)).any():
+        return np.empty((0, len(laws))), np.empty((0, len(laws))), np.empty(0)
+    toward, steepness = toward[kept], np.linalg.norm(rise[kept], axis=1)
+    direction = rise[kept] / steepness[:, None]
+    near, step = np.zeros(len(toward)), _FARTHEST
+    for _ in range(_BISECTIONS):
+        near += step * ((toward * part.from_normal((near + step)[:, None].clip(max=_FARTHEST) * direction)).sum(1) < 0)
+        step /= 2
+    distance = np.where(near < _FARTHEST, near, np.maximum(_FARTHEST + 1, np.abs(middle[kept]) / steepness))
+    return distance[:, None] * direction, np.ones_like(direction), log_ndtr(-distance) + np.log(part.weight)
+
+
+def _bumps(problem: Problem, part: Component) -> tuple[Array, Array, Array]:
+    """For each input: the centre and width of σ² ν₀, and its log mass, as if ν₀ were Gaussian."""
+    mean, std = np.transpose([(law.mean, law.std) for law in part.marginals[1:]])
+    offset, variance = problem.features.inputs - mean, (problem.network.width or 1.0) ** 2 / 2
+    kept = variance / (variance + std**2)  # the share of the variance of ν₀ that is left
+    log_mass = (-0.5 * offset**2 / (variance + std**2) + 0.5 * np.log(kept)).sum(axis=1) + np.log(part.weight)
+    centres = np.pad(offset * std / (variance + std**2), ((0, 0), (1, 0)))
+    # Twice as wide, for the neurons that the bump draws in.
+    widths = np.broadcast_to(np.append(1.0, np.minimum(1.0, 2 * np.sqrt(kept))), centres.shape)
+    return centres, widths, log_mass if std.any() else np.zeros_like(log_mass)
+
+
+def _first_pull(problem: Problem) -> tuple[float, float]:
+    """Σ |α c| at the start, times the largest rate, and the tolerance's unit. Both come from a rough V₀."""
+    equation, theta = problem.equation, quadrature_cloud(problem.initial, 16, 0)
+    neurons = equation.alpha * problem.features.evaluate(theta.theta.T[1:])[0] @ (theta.weights * theta.theta[:, 0])
+    shared = equation.start(neurons)
+    pull = np.abs(equation.drive(shared)(neurons + shared.bias)).sum() * equation.motion.gain.max()
+    return float(pull), problem.scale(neurons + shared.bias)
+
+
+def _least_log_mass(problem: Problem) -> float:
+    """Less mass than this cannot matter by the last time, even under the first drive throughout."""
+    pull, scale = _first_pull(problem)
+    if not (impulse := pull * problem.times[-1]):
+        return np.inf
+    length = np.linalg.norm(problem.features.inputs, axis=1).max()
+    slope = length if problem.network.width is None else 1 / problem.network.width
+    travel = impulse * slope / problem.network.alpha
+    # An unbounded neuron grows exponentially. A bounded one gains a linearly, and its kernel grows as a².
+    growth = 2 * np.log1p(travel) if problem.network.activation in _BOUNDED else 2 * travel
+    kernel = 1 + (slope**2 + length**2) * (problem.initial.mean**2 + problem.initial.std**2).sum()
+    return float(np.log(_NEGLIGIBLE * problem.tolerance * scale / (impulse * kernel)) - growth)
+
+
+def _noise_uncovers(problem: Problem, centres: Array) -> bool:
+    """Whether noise brings ordinary neurons to all these places before the rare ones there have grown much."""
+    if not len(centres):
+        return True
+    growth_rate = _first_pull(problem)[0] * np.linalg.norm(problem.features.inputs, axis=1).max() / problem.network.alpha
+    std = problem.initial.std
+    spread = np.sqrt(std**2 + 2 * problem.equation.motion.diffusion / growth_rate)
+    return bool((np.linalg.norm(centres * std / np.where(spread > 0, spread, 1.0), axis=1) < _SEEN).all())

@@ -53,14 +53,15 @@ def middle_spread(problem: Problem, width: int) -> float:
 
 
 def even_normals(count: int, dimension: int, rng: np.random.Generator) -> Array:
-    """(count, dimension): each row is standard normal, and together they are spread evenly."""
-    return ndtri(sobol_points(dimension, count, int(rng.integers(2**62)), slice(0, count)))
+    """(count, dimension): standard normals that are spread evenly, with each column's mean and variance exact."""
+    normals = ndtri(sobol_points(dimension, count, int(rng.integers(2**62)), slice(0, count)))
+    return (normals - normals.mean(axis=0)) / normals.std(axis=0)
 
 
 def even_neurons(
     law: InitialLaw, coordinates: slice, count: int, extra: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Those `coordinates` of `count` neurons from `law`, and `extra` normals for each that are even together with them."""
+    """Those `coordinates` of `count` neurons from `law`, and `extra` normals for each, all even together."""
     mixed, size = len(law.components) > 1, len(range(law.dimension)[coordinates])
     normals, z = even_normals(count, mixed + size + extra, rng), np.zeros((count, law.dimension))
     z[:, coordinates] = normals[:, mixed : mixed + size]

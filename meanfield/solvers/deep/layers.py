@@ -76,5 +76,9 @@ class Pass:
         inner = sum(self._gram(signal) * below for signal, below in zip(self.signals, grams, strict=False))
         return output_rate * grams[-1] + inner_rate * inner
 
+    def feature_motion(self, first: "Pass") -> Array:
+        """(L,): the root mean square, over inputs and neurons, of the change in each xˡ since the pass `first`."""
+        return np.sqrt([np.mean((now - then) ** 2) for now, then in zip(self.features, first.features, strict=True)])
+
     def _gram(self, rows: Array) -> Array:
         return rows @ rows.T / self.width

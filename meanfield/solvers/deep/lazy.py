@@ -45,7 +45,7 @@ def deep_kernel(problem: Problem, points: int, scramble: int) -> Array:
     tangent = slopes * (inputs @ inputs.T)
     for _ in range(problem.network.layers - 1):
         variances, shapes = (part[..., ::-1] for part in np.linalg.eigh(features))  # Sobol's first axes are its best
-        rank = max(1, np.count_nonzero(variances > _ROUND_OFF * variances[0]))
+        rank = max(1, int(np.count_nonzero(variances > _ROUND_OFF * variances[0])))
         root, below = shapes[:, :rank] * np.sqrt(variances[:rank].clip(0)), features
         features, slopes = _second_moments(profile, root, even_normals(points, rank, rng))
         tangent = slopes * (below + tangent)

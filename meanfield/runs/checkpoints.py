@@ -7,9 +7,10 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,16 @@ from meanfield.compute.codec import decode, encode
 from meanfield.compute.interrupt import Interrupt
 from meanfield.compute.ledger import Ledger, checksum
 from meanfield.compute.ranks import Ranks
-from meanfield.compute.shards import Shards, copy_shards, write_durably
+from meanfield.compute.shards import Shards, copy_durably, copy_shards, write_durably
 from meanfield.errors import Stopped
 from meanfield.results.folder import FORMAT, write_json
 from meanfield.stepping.context import Checkpoints, Display, Stepper
 
 _KEPT = 2  # the newest, and one to go back to if that is damaged
 _MANIFEST = "manifest.json"
+
+type StepperParts = tuple[Any, Callable[[Path], object]]
+"""A stepper's state, and a function that writes its rows into a folder."""
 
 
 @dataclass
@@ -86,39 +90,25 @@ class DiskCheckpoints(Checkpoints):
     def offer(self, place: str, stepper: Stepper | None = None) -> None:
         stop, due = self.ranks.max([self.interrupt.code(), time.monotonic() - self._saved_at >= self.every])
         if stop or due:
-            self.save(self._kept, {place: stepper} if stepper else {})
+            steppers = {place: (stepper.state, lambda at: self.ranks.write(at, *stepper.rows()))} if stepper else {}
+            self.save(self._kept, steppers)
             self._saved_at = time.monotonic()
         if stop:
             raise Stopped(f"Saved a checkpoint and stopped {Interrupt.describe(int(stop))}.")
 
-    def save(self, states: dict[str, Any], steppers: dict[str, Stepper]) -> None:
+    def save(self, states: dict[str, Any], steppers: Mapping[str, StepperParts]) -> None:
         older = self.ranks.first(self._numbered)
         target = self.folder / f"{int(older[0].name) + 1 if older else 1:06}"
         manifest = Manifest(self.seconds)
         manifest.states = {place: f"state-{k}.npz" for k, place in enumerate(self._states | states)}
-        manifest.steppers = {place: f"stepper-{k}.npz" for k, place in enumerate(self._steppers | steppers)}
-
-        def write(name: str, state: Any, carried: Path | None) -> None:
-            content = carried.read_bytes() if carried else encode(state, self.root)
-            write_durably(target / name, lambda file: file.write(content))
-
-        def write_all_but_rows() -> None:
-            for place, name in manifest.states.items():
-                write(name, states.get(place), None if place in states else self._states[place])
-            for place, name in manifest.steppers.items():
-                if place in steppers:
-                    write(name, steppers[place].state, None)
-                else:
-                    write(name, None, self._steppers[place])
-                    copy_shards(self._steppers[place].with_suffix(""), (target / name).with_suffix(""))
-            written = self._ledger().checksums(target)
-            manifest.files = {path.relative_to(target).as_posix(): value for path, value in written.items()}
-            write_json(target / _MANIFEST, asdict(manifest))
-
+        manifest.steppers = {place: f"stepper-{k}.npz" for k, place in enumerate({**self._steppers, **steppers})}
         try:
-            for place, stepper in steppers.items():
-                self.ranks.write((target / manifest.steppers[place]).with_suffix(""), *stepper.rows())
-            self.ranks.first(write_all_but_rows)
+            for place, (_, write_rows) in steppers.items():
+                write_rows((target / manifest.steppers[place]).with_suffix(""))
+            stepper_states = {place: state for place, (state, _) in steppers.items()}
+            self.ranks.first(lambda: self._write(target, manifest.states, states, self._states))
+            self.ranks.first(lambda: self._write(target, manifest.steppers, stepper_states, self._steppers))
+            self.ranks.first(lambda: self._seal(target, manifest))
         except OSError:
             self._remove(target)
             raise
@@ -129,6 +119,19 @@ class DiskCheckpoints(Checkpoints):
         )
         for path in older[_KEPT - 1 :]:
             self._remove(path)
+
+    def _write(self, target: Path, names: dict[str, str], states: dict[str, Any], carried: dict[str, Path]) -> None:
+        for place, name in names.items():
+            if place in states:
+                write_durably(target / name, methodcaller("write", encode(states[place], self.root)))
+            else:
+                copy_durably(carried[place], target / name)
+                copy_shards(carried[place].with_suffix(""), (target / name).with_suffix(""))
+
+    def _seal(self, target: Path, manifest: Manifest) -> None:
+        written = self._ledger().checksums(target)
+        manifest.files = {path.relative_to(target).as_posix(): value for path, value in written.items()}
+        write_json(target / _MANIFEST, asdict(manifest))
 
     def _take_up(self, checkpoint: Path, states: dict[str, str], steppers: dict[str, str]) -> None:
         self._states = {place: checkpoint / name for place, name in states.items()}
@@ -148,7 +151,7 @@ class DiskCheckpoints(Checkpoints):
     def _numbered(self) -> list[Path]:
         """Newest first."""
         names = {path.relative_to(self.folder).parts[0] for path in self._ledger().under(self.folder)}
-        return [self.folder / name for name in sorted(names, key=int, reverse=True)]
+        return [self.folder / name for name in sorted(filter(str.isdecimal, names), key=int, reverse=True)]
 
     def _verified(self, checkpoint: Path) -> Manifest | None:
         def read() -> Manifest | None:

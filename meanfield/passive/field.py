@@ -5,7 +5,7 @@ import numpy as np
 from meanfield.arrays import Array
 from meanfield.model.problem import Problem
 from meanfield.neurons.activations import Activation
-from meanfield.neurons.features import Responses
+from meanfield.neurons.skeleton import CLOUD_ACCURACY, responses
 
 _NUDGE = 6e-6  # the cube root of round-off, at which central differences are most accurate
 
@@ -16,13 +16,13 @@ class Field:
     def __init__(self, problem: Problem, count: int, tolerance: float) -> None:
         self._equation, self._activation = problem.equation, problem.network.activation
         self._dimension = problem.dimension
-        self._responses = Responses(problem.features, np.ones(count))
+        self._responses = responses(problem.features, np.ones(count), exact=tolerance < CLOUD_ACCURACY)
         self.stages = self.pairs = 0  # evaluated so far; a pair is a neuron and a state
 
     def __call__(self, state: Array, c: Array, out: Array) -> None:
         # Responses knows an array by its identity, and this new view tells it that the numbers may have changed.
         theta, motion = state[: self._dimension], self._equation.motion
-        sums = self._responses
+        sums, c = self._responses.direct(theta, c)
         velocity = sums.velocity(theta, c, out[: self._dimension])
         if not self._equation.only_learns:
             velocity[:] = self._equation.drift(theta, velocity)

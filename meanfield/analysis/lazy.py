@@ -193,7 +193,7 @@ def _of_neurons(problem: Problem, neurons: ArrayLike | None, weights: ArrayLike 
     if shares.shape != (len(theta),) or (shares < 0).any() or not shares.any():
         raise InputError(f"weights has shape {shares.shape}. Give {len(theta)} numbers from 0 up, not all of them 0.")
     flow, columns = Flow(problem, shares / shares.sum()), np.ascontiguousarray(theta.T)
-    return flow.kernel(columns), flow.value(columns)
+    return flow.kernel(columns, problem.equation.motion.gain), flow.output(columns)
 
 
 def _integrated(problem: Problem) -> tuple[Array, Array]:

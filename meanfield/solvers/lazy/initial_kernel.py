@@ -48,9 +48,9 @@ def quadrature(problem: Problem, points: int, ranks: Ranks) -> tuple[Array, Arra
     for scramble in range(SCRAMBLES):
         cloud = quadrature_cloud(law, points, scramble, ranks)
         flow, theta = Flow(problem, cloud.weights, ranks), np.ascontiguousarray(cloud.theta.T)
-        kernels[scramble] = flow.kernel(theta)
+        kernels[scramble] = flow.kernel(theta, problem.equation.motion.gain)
         if not starts_at_zero:
-            values[scramble] = flow.value(theta)
+            values[scramble] = flow.output(theta)
     return kernels, values
 
 

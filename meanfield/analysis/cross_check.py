@@ -1,28 +1,42 @@
 """Do networks of growing width converge to the PDE's solution, at the rate N^(−1/2)?"""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtrit
 
+from meanfield.analysis import rates
 from meanfield.analysis.distances import SlicedWasserstein
-from meanfield.arrays import Array
+from meanfield.arrays import Array, finite_array
+from meanfield.compute.memory import require_memory
+from meanfield.compute.threads import thread_count
 from meanfield.errors import InputError
+from meanfield.model import checks
 from meanfield.model.problem import Problem
-from meanfield.results.result import CrossCheck, Result
-from meanfield.solvers.clouds.particles import random_cloud
-from meanfield.solvers.clouds.quadrature import quadrature_cloud
-from meanfield.solvers.clouds.steppers import CloudStepper, FlowStepper
+from meanfield.results.result import CrossCheck, Film, Result
+from meanfield.solvers.clouds.particles import cloud_bytes, random_cloud
+from meanfield.solvers.clouds.steppers import FlowStepper
+from meanfield.solvers.clouds.tails import tail_cloud
 from meanfield.solvers.clouds.track import track
-from meanfield.stepping.context import Context, Record
+from meanfield.solvers.work import stage_seconds
+from meanfield.stepping.context import Context
+from meanfield.stepping.together import fill
 
 WIDTHS = (64, 256, 1024, 4096)
 SEEDS = 16
+_FEWEST_SEEDS, _MOST_SEEDS = 4, 10_000
 _MOST_TIMES = 32
 _SAMPLES = 1 << 15
-_FALSE_ALARMS = 0.002  # the chance that sampling alone fails a check
-_FILM_WIDTH = 512
+_FLOOR_POINTS, _FLOOR_SCRAMBLE = 8192, 200
+_FILM_WIDTH, _FILM_ACCURACY = 512, 1e-4
+_ACCURACY, _STEP_ERROR = 1 / 30, 1 / 10  # in tolerances: of one step, and of all that the steps leave
+_ROUGH_TOLERANCE = 1e-3  # over kinks and noise, closer steps would cost much and be lost among the networks' own gaps
+_USUAL_STAGES = 500  # of one network, for the progress bar
+
+
+@dataclass(eq=False)
+class CrossCheckState:
+    gaps: list[Array | None]  # of each network, by width and then by seed
 
 
 def cross_check(
@@ -38,36 +52,39 @@ def cross_check(
     narrower half of the widths predict those of the wider half, down to the PDE's own error. The check fails where
     a gap exceeds its prediction by more than sampling explains.
     """
-    context = context or Context()
-    later = np.flatnonzero(result.time > 0)
-    if result.problem is None or result.method not in ("fem", "characteristics") or not len(later):
+    context = context or Context(threads=thread_count())
+    checks.instance(result, "result", Result, "mf.solve(problem)")
+    if result.problem is None or not _is_checkable(result):
         raise InputError("A cross-check needs a solution of the PDE with its problem, and a saved time after 0.")
-    if len(widths) < 2 or seeds < 4 or min(widths) < 1 or (np.diff(widths) <= 0).any():
-        raise InputError(
-            f"A cross-check got widths {list(widths)} and {seeds} seeds. Give 2 rising widths and 4 seeds or more."
-        )
+    sizes, seeds = _checked_widths(widths), checks.whole(seeds, "seeds", _FEWEST_SEEDS, _MOST_SEEDS)
+    needed = context.threads * cloud_bytes(sizes[-1], result.problem.dimension)
+    require_memory(needed, f"A width of {sizes[-1]:,}", "give lower widths", context.ranks)
+    later = np.flatnonzero(result.time > 0)
     later = later[np.unique(np.linspace(len(later) - 1, 0, _MOST_TIMES).astype(int))]
-    problem = result.problem.replace(times=result.time[later])
-    distance = context.ranks.first(lambda: {t: SlicedWasserstein(result.sample(t, _SAMPLES)) for t in problem.times})
-    trained = networks.replace(times=problem.times) if networks else problem
-    gaps = np.array(
-        [[_gaps(trained, n, k, result.value[later], distance, context) for k in range(seeds)] for n in widths]
-    )
+    problem = _followed(result.problem, result.time[later])
+    trained = problem if networks is None else _followed(_checked_like(networks, problem), problem.times)
+    distances = context.ranks.first(lambda: _distances(result, problem.times))
+    scale = max(np.abs(result.true_value).max(), np.abs(result.value[0]).max()) or 1.0
+    costs = np.repeat([_USUAL_STAGES * stage_seconds(problem, width) for width in sizes], seeds)
 
-    scale = problem.scale(result.value[0])
-    value_floor = scale * (result.series["value_error_estimate"][later] + problem.tolerance / 10)
-    floors = {"V": value_floor, "the measure": _measure_floor(problem, distance, context)}
+    def one_network(index: int, context: Context) -> Array:
+        context.display.expect(costs[index], costs[index + 1 :].sum() / context.threads)
+        return _gaps(trained, sizes[index // seeds], index % seeds, result.value[later], scale, distances, context)
+
+    with context.keeping("cross-check", CrossCheckState, lambda: CrossCheckState([None] * len(costs))) as state:
+        within = context.within("cross-check")
+        gaps = np.reshape(fill(state.gaps, one_network, within), (len(sizes), seeds, 2, len(later)))
+        measure_floor = _measure_floor(problem, distances, within.within("floor"))
+    value_floor = scale * (result.series["value_error_estimate"][later] + _STEP_ERROR * problem.tolerance)
     failures = [
         failure
-        for kind, (name, floor) in enumerate(floors.items())
-        for failure in _failures(name, gaps[:, :, kind], floor, np.array(widths), problem.times)
+        for kind, (name, floor) in enumerate({"V": value_floor, "the measure": measure_floor}.items())
+        for failure in rates.failures(name, gaps[:, :, kind], floor, np.array(sizes), problem.times)
     ]
     value_gap, measure_gap = np.sqrt((gaps**2).mean(axis=(1, 3))).T
-    slope, measure_slope = (
-        float(np.polyfit(np.log(widths), np.log(gap + 1e-300), 1)[0]) for gap in (value_gap, measure_gap)
-    )
+    slope, measure_slope = (rates.slope(np.array(sizes), gap) for gap in (value_gap, measure_gap))
     return CrossCheck(
-        list(widths), value_gap.tolist(), slope, measure_gap.tolist(), measure_slope, not failures, seeds, failures
+        sizes, value_gap.tolist(), slope, measure_gap.tolist(), measure_slope, not failures, seeds, failures
     )
 
 
@@ -77,78 +94,89 @@ def with_cross_check(result: Result, context: Context) -> Result:
     if problem is None or result.status != "ok" or result.cross_check or not (result.time > 0).any():
         return result
     if film and film.particles is None:
-        cloud = random_cloud(problem, _FILM_WIDTH, problem.particles.seed, False, context.ranks)
-        shown = track(
-            "neurons for the film",
-            problem,
-            lambda: FlowStepper(problem, cloud, 1e-4, context.ranks),
-            context,
-            film.time,
-        ).film
-        film = replace(film, particles=shown.particles) if len(shown.time) == len(film.time) else film
+        film = _with_neurons(film, problem, context.within("film"))
     return replace(result, film=film, cross_check=cross_check(result, context=context))
 
 
+def expected_seconds(problem: Problem) -> float:
+    """Of `with_cross_check`, nominal, for a problem of the usual difficulty."""
+    widths = [*WIDTHS * SEEDS, 2 * _FLOOR_POINTS, _FILM_WIDTH]
+    return _USUAL_STAGES * sum(stage_seconds(problem, width) for width in widths)
+
+
+def _is_checkable(result: Result) -> bool:
+    """Whether it holds a law of neurons after time 0, and not just one network of some width."""
+    return result.frames is not None and "width" not in result.details and bool((result.time > 0).any())
+
+
+def _checked_widths(widths: Sequence[int]) -> list[int]:
+    given = finite_array(widths, "widths")
+    if given.ndim != 1 or len(given) < 2 or given[0] < 1 or (given % 1).any() or (np.diff(given) <= 0).any():
+        raise InputError(f"A cross-check got widths {given.tolist()}. Give 2 or more rising whole numbers from 1 up.")
+    return [int(width) for width in given]
+
+
+def _checked_like(networks: Problem, problem: Problem) -> Problem:
+    checks.instance(networks, "networks", Problem, "result.problem.replace(...)")
+    if (networks.process.size, networks.dimension) != (problem.process.size, problem.dimension):
+        raise InputError("networks has other states or parameters than the result. Give a problem with the same ones.")
+    return networks
+
+
+def _followed(problem: Problem, times: Array) -> Problem:
+    """`problem` at the `times`, with the tolerance that its networks are followed to."""
+    is_rough = problem.equation.is_noisy or problem.features.has_kinks
+    return problem.replace(times=times, tolerance=max(problem.tolerance, _ROUGH_TOLERANCE if is_rough else 0.0))
+
+
+def _distances(result: Result, times: Array) -> dict[float, SlicedWasserstein]:
+    moved = result.passive_neurons(times, _SAMPLES).astype(float) if result.can_move_neurons else None
+    samples = (result.sample(t, _SAMPLES) for t in times) if moved is None else moved
+    return {float(t): SlicedWasserstein(sample) for t, sample in zip(times, samples, strict=True)}
+
+
+def _with_neurons(film: Film, problem: Problem, context: Context) -> Film:
+    seed, ranks = problem.particles.seed, context.ranks
+    stepper = FlowStepper(problem, random_cloud(problem, _FILM_WIDTH, seed, False, ranks), _FILM_ACCURACY, ranks)
+    shown = track("neurons for the film", problem, stepper, context, film.time, show_neurons=True).film_neurons
+    return replace(film, particles=np.array(shown)) if len(shown) == len(film.time) else film
+
+
 def _gaps(
-    problem: Problem, width: int, seed: int, value: Array, distance: dict[float, SlicedWasserstein], context: Context
+    problem: Problem,
+    width: int,
+    seed: int,
+    value: Array,
+    scale: float,
+    distances: dict[float, SlicedWasserstein],
+    context: Context,
 ) -> Array:
     """(2, times): one network's gap in V and in the measure; infinite once it has diverged."""
-    ranks = context.ranks
-
-    def start() -> FlowStepper:
-        cloud = random_cloud(problem, width, (problem.particles.seed, width, seed), False, ranks)
-        stepper = FlowStepper(problem, cloud, problem.tolerance / 30, ranks)
-        stepper.accuracy *= min(1.0, problem.scale(value[0]) / stepper.scale)  # its own V_0 is noise of size α/√N
-        return stepper
-
-    def measure(stepper: CloudStepper) -> Record:
-        return {"distance": np.array(distance[stepper.time](np.concatenate(ranks.gather(stepper.theta.T))))}
-
-    run = track(f"cross-check, width {width:,}, seed {seed + 1}", problem, start, context, measure=measure)
+    ranks, stream = context.ranks, (problem.particles.seed, width, seed)
+    cloud = random_cloud(problem, width, stream, False, ranks)
+    stepper = FlowStepper(problem, cloud, _ACCURACY * problem.tolerance, ranks, seed=stream)
+    stepper.accuracy *= min(1.0, scale / stepper.scale)  # its own V_0 is noise of size α/√N
+    label, context = f"cross-check, width {width:,}, seed {seed + 1}", context.within(f"width-{width}-seed-{seed}")
+    run = track(label, problem, stepper, context, measure=_measuring(distances, weighted=False))
     gaps = np.full((2, len(value)), np.inf)
-    if count := len(run.value):
-        gaps[:, :count] = problem.process.norm(run.value - value[:count]), run.record["distance"]
+    if count := len(run.output):
+        gaps[:, :count] = problem.process.norm(problem.drive.value(np.array(run.output)) - value[:count]), run.measured
     return gaps
 
 
-def _measure_floor(problem: Problem, distance: dict[float, SlicedWasserstein], context: Context) -> Array:
-    """The PDE's own error in the measure, as its distance from characteristics: filaments are thinner than cells."""
-    ranks = context.ranks
-
-    def start() -> FlowStepper:
-        return FlowStepper(problem, quadrature_cloud(problem.initial, 8192, 200, ranks), problem.tolerance / 30, ranks)
-
-    def measure(stepper: CloudStepper) -> Record:
-        theta, weights = (np.concatenate(ranks.gather(x)) for x in (stepper.theta.T, stepper.flow.weights))
-        return {"distance": np.array(distance[stepper.time](theta, weights))}
-
-    found = track("cross-check, the measure by quadrature", problem, start, context, measure=measure).record.get(
-        "distance", np.empty(0)
-    )
-    return np.pad(found, (0, len(problem.times) - len(found)))
+def _measure_floor(problem: Problem, distances: dict[float, SlicedWasserstein], context: Context) -> Array:
+    """The PDE's own error in the measure, as its distance from a wide quadrature."""
+    cloud = tail_cloud(problem, _FLOOR_POINTS, _FLOOR_SCRAMBLE, context.ranks)
+    stepper = FlowStepper(problem, cloud, _ACCURACY * problem.tolerance, context.ranks, seed=_FLOOR_SCRAMBLE)
+    context.display.expect(_USUAL_STAGES * stepper.learner.stage_seconds, 0.0)
+    label = "cross-check, the measure by quadrature"
+    found = track(label, problem, stepper, context, measure=_measuring(distances, weighted=True)).measured
+    return np.pad(np.array(found, dtype=float), (0, len(problem.times) - len(found)))
 
 
-def _failures(name: str, gaps: Array, floor: Array, widths: Array, times: Array) -> list[str]:
-    """`gaps` is (widths, seeds, times)."""
-    if not np.isfinite(gaps).all():
-        return [f"Some networks diverged, so the gap in {name} has no rate."]
-    squares, narrow, seeds = gaps**2 + 1e-300, len(widths) // 2, gaps.shape[1]
-    mean = squares.mean(axis=1)
-    # Of log(mean), pooled over the narrow widths: a bias makes the wide ones look steadier than sampling is.
-    variance = (
-        np.maximum(
-            (squares / mean[:, None]).var(axis=1, ddof=1),
-            (squares / mean[:, None])[:narrow].var(axis=1, ddof=1).mean(axis=0),
-        )
-        / seeds
-    )
-    constant = np.exp(np.log(mean[:narrow] * widths[:narrow, None]).mean(axis=0))
-    expected = np.sqrt(constant / widths[narrow:, None] + floor**2)
-    noise = np.sqrt(variance[narrow:] + variance[:narrow].mean(axis=0) / narrow) / 2
-    allowed = expected * np.exp(noise * stdtrit(2 * (seeds - 1), 1 - _FALSE_ALARMS / (2 * expected.size)))
-    measured = np.sqrt(mean[narrow:])
-    return [
-        f"At t = {times[t]:g} and N = {widths[narrow + n]:,}, the gap in {name} is {measured[n, t]:.2g}; "
-        f"the rate N^(−1/2) gives {expected[n, t]:.2g} and sampling allows {allowed[n, t]:.2g}."
-        for n, t in np.argwhere(measured > allowed)
-    ]
+def _measuring(distances: dict[float, SlicedWasserstein], weighted: bool) -> Callable[[FlowStepper], float]:
+    def distance(stepper: FlowStepper) -> float:
+        theta, weights = (np.concatenate(stepper.learner.ranks.gather(x)) for x in (stepper.theta.T, stepper.weights))
+        return distances[stepper.time](theta, weights if weighted else None)
+
+    return distance

@@ -55,7 +55,10 @@ class Level:
         def covering(saved: Array, film: Array) -> Array:
             return Errors(saved, film, moment_error).covering_film(problem, film_time)
 
-        saved_error, film_error = STANDARD_ERRORS * scatter / root, STANDARD_ERRORS * film_scatter / np.sqrt(len(filmed))
+        saved_error, film_error = (
+            STANDARD_ERRORS * scatter / root,
+            STANDARD_ERRORS * film_scatter / np.sqrt(len(filmed)),
+        )
         least = STANDARD_ERRORS * least_scatter[:count] / root
         sampling_error, lost = np.maximum(covering(saved_error, film_error), least), round_off(problem, scale)
         lost = np.inf if fault else lost  # mass that is not seen may do anything

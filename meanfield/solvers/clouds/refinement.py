@@ -206,7 +206,10 @@ class Characteristics:
     def _steps_will_do(self, coarse: Track, fine: Track) -> bool:
         """Whether shorter steps change little, or there is no use in trying them."""
         problem, share = self.problem, _ROUGH_STEP_SHARE if self._is_rough else _STEP_SHARE
-        if len(fine.output) < len(problem.times) or self._trial_accuracy(len(self.state.trials) - 2) == self._least_accuracy:
+        if (
+            len(fine.output) < len(problem.times)
+            or self._trial_accuracy(len(self.state.trials) - 2) == self._least_accuracy
+        ):
             return True
         errors = self._errors_of_steps(coarse, fine)
         in_output = errors.covering_film(problem, self.film_times).max() / problem.tolerance
@@ -216,7 +219,9 @@ class Characteristics:
         """At all of the problem's times. Where `fine` did not get, the error of still longer steps stands in."""
         problem, trials, gaps = self.problem, self.state.trials, _ROUGH_GAPS if self._is_rough else 1.0
         count = len(problem.times)
-        errors = Errors(*(np.full(shape, np.inf) for shape in (count, len(self.film_times), (count, problem.dimension))))
+        errors = Errors(
+            *(np.full(shape, np.inf) for shape in (count, len(self.film_times), (count, problem.dimension)))
+        )
         for pair in ([trials[-3:-1]] if len(trials) > 2 else []) + [[coarse, fine]]:
             for whole, found in zip(vars(errors).values(), vars(Errors.between(problem, *pair)).values(), strict=True):
                 whole[: len(found)] = gaps * found
@@ -224,7 +229,9 @@ class Characteristics:
 
     def _stepper(self, points: int, scramble: int, accuracy: float) -> FlowStepper:
         problem, ranks = self.problem, self.context.ranks
-        cloud = tail_cloud(problem, points, scramble, ranks, self._design.widenings[problem.network.alpha >= _LAZY_ALPHA])
+        cloud = tail_cloud(
+            problem, points, scramble, ranks, self._design.widenings[problem.network.alpha >= _LAZY_ALPHA]
+        )
         return FlowStepper(problem, cloud, accuracy, ranks, seed=(points, scramble))
 
     def _counted(self, run: Track) -> Track:

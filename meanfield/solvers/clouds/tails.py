@@ -52,7 +52,9 @@ def hidden_tails(problem: Problem) -> Tails:
         chosen.append(focus := waiting[0])
         waiting = waiting[np.linalg.norm((centres[waiting] - centres[focus]) / widths[focus], axis=1) > _NEAR]
     # Noise carries other neurons into such places, by paths that are as rare, and those are not drawn more often.
-    unseen = log_mass[hidden if problem.equation.is_noisy and not _noise_uncovers(problem, centres[hidden]) else waiting]
+    unseen = log_mass[
+        hidden if problem.equation.is_noisy and not _noise_uncovers(problem, centres[hidden]) else waiting
+    ]
     fault = ""
     if (unseen := unseen[unseen < _FOUND_BY_REFINING]).size:
         fault = (
@@ -62,7 +64,9 @@ def hidden_tails(problem: Problem) -> Tails:
     return Tails(centres[chosen], widths[chosen], fault)
 
 
-def tail_cloud(problem: Problem, points: int, scramble: int, ranks: Ranks | None = None, widening: float = 0.4) -> Cloud:
+def tail_cloud(
+    problem: Problem, points: int, scramble: int, ranks: Ranks | None = None, widening: float = 0.4
+) -> Cloud:
     """`quadrature_cloud`, with as many points again in the hidden tails if there are any."""
     law, tails, ranks = problem.initial, hidden_tails(problem), ranks or Ranks()
     if not len(tails.centres):
@@ -141,7 +145,9 @@ def _noise_uncovers(problem: Problem, centres: Array) -> bool:
     """Whether noise brings ordinary neurons to all these places before the rare ones there have grown much."""
     if not len(centres):
         return True
-    growth_rate = _first_pull(problem)[0] * np.linalg.norm(problem.features.inputs, axis=1).max() / problem.network.alpha
+    growth_rate = (
+        _first_pull(problem)[0] * np.linalg.norm(problem.features.inputs, axis=1).max() / problem.network.alpha
+    )
     std = problem.initial.std
     spread = np.sqrt(std**2 + 2 * problem.equation.motion.diffusion / growth_rate)
     return bool((np.linalg.norm(centres * std / np.where(spread > 0, spread, 1.0), axis=1) < _SEEN).all())

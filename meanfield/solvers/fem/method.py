@@ -1,36 +1,47 @@
-"""The fem method: what it accepts, and how its attempts become a result."""
+"""The fem method: what it accepts, and how a solve goes from characteristics through meshes to a result."""
 
-import os
-import shutil
-from dataclasses import asdict
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
-from meanfield.compute.memory import gigabytes, require_memory
+from meanfield.compute.memory import gigabytes, memory_limit, require_memory
 from meanfield.compute.ranks import Ranks
 from meanfield.errors import InputError
 from meanfield.mesh.basis import BOXES
 from meanfield.mesh.grid import Grid
 from meanfield.model.problem import Problem
 from meanfield.neurons.skeleton import skeleton
-from meanfield.results.density import MeshFrames
+from meanfield.passive.kinks import has_density
 from meanfield.results.folder import load
 from meanfield.results.result import Result
-from meanfield.solvers.clouds.characteristics import Characteristics
-from meanfield.solvers.fem.adapt import cost
-from meanfield.solvers.fem.adapt.comparison import MOST_WALL_MASS, Outcome
-from meanfield.solvers.fem.adapt.pilot import Pilot, run_pilot
-from meanfield.solvers.fem.adapt.prescribed import check_covers, file_grid, uniform_grid
-from meanfield.solvers.fem.adapt.refinement import Refinement
-from meanfield.solvers.fem.adapt.sizing import choose_box
+from meanfield.solvers.clouds.characteristics import Characteristics, CharacteristicsState
+from meanfield.solvers.clouds.track import default_film_times
+from meanfield.solvers.fem.adapt import advice, cost
+from meanfield.solvers.fem.adapt.attempt import Attempt, Log
+from meanfield.solvers.fem.adapt.conclusion import continuation, mesh_of, mesh_result
+from meanfield.solvers.fem.adapt.limits import refusal
+from meanfield.solvers.fem.adapt.meshes.prescribed import check_covers, file_grid, uniform_grid
+from meanfield.solvers.fem.adapt.pilot import run_pilot
+from meanfield.solvers.fem.adapt.planning import SKELETON_SHARE, Planner, freedom_of, make_plan
+from meanfield.solvers.fem.adapt.policy import Stop
+from meanfield.solvers.fem.adapt.refinement import Refinement, Search
 from meanfield.solvers.fem.space import LANES
+from meanfield.solvers.fem.stepper import StepperState
 from meanfield.solvers.verdict import DIVERGENCE_ADVICE, conclude
-from meanfield.stepping.context import Context, Record
+from meanfield.stepping.context import Context
+from meanfield.stepping.ending import Ending
 
-MAX_STATES = 20_000
-MAX_DIMENSION = 4
 _TYPICAL_CELLS = {2: (32, 64), 3: (16, 20, 20), 4: (8, 10, 10, 10)}
+_LARGE_TABLE = 1e6  # cells times states, from which the table of σ matters to the memory
+_SKELETON_NEURONS = 1024
+
+
+@dataclass(eq=False)
+class MeshState:
+    reference: CharacteristicsState = field(default_factory=CharacteristicsState)
+    before_breakdown: CharacteristicsState = field(default_factory=CharacteristicsState)
+    search: Search = field(default_factory=Search)
 
 
 def check(problem: Problem, ranks: Ranks) -> None:
@@ -45,171 +56,129 @@ def forecast(problem: Problem) -> str:
     return size if problem.mesh.cells is not None else f"typically {size}, refined until the tolerance is met"
 
 
+def first_mesh_seconds(problem: Problem, most: float) -> float | None:
+    """The nominal work of the first mesh, if a pilot can tell within the `most` nominal seconds."""
+    if (pilot := run_pilot(problem, most)).ending is not Ending.DONE:
+        return None
+    planner = Planner(problem, pilot, pilot.time, memory_limit(Ranks()), Ranks())
+    return pilot.work + planner.cost(planner.first).seconds()
+
+
+def solve(problem: Problem, context: Context) -> Result:
+    with context.keeping("fem", MeshState) as state:
+        context = context.within("fem")
+        reference = Characteristics(problem, context.within("reference"), state.reference, "error estimate")
+        reached = len(reference.level.output)
+        if reached == len(problem.times):
+            refinement = Refinement(problem, reference, context, state.search)
+            return _result(problem, refinement, _refine(problem, refinement))
+        # Characteristics need no mesh, so where they break down it is the dynamics. The mesh covers the times before.
+        diverged_at, none = reference.level.diverged_at, np.empty(0)
+        fault = reference.level.fault or "Learning diverges from some samples of ν_0 and not from others."
+        if not reached:
+            return conclude(problem, "fem", none, none, none, DIVERGENCE_ADVICE * bool(diverged_at), diverged_at, fault)
+        shorter, context = problem.replace(times=problem.times[:reached]), replace(context, earlier=None)
+        before = Characteristics(shorter, context.within("before"), state.before_breakdown, "error estimate")
+        refinement = Refinement(shorter, before, context, state.search, most_attempts=2)
+        return _result(problem, refinement, _refine(problem, refinement), diverged_at, fault)
+
+
+def solve_if_fair(problem: Problem, reference: Characteristics, context: Context) -> Result | str:
+    """The mesh's result, if it is `ok` at a fair cost beside that of the `reference`. If not, a clause on why."""
+    with context.keeping("fem", MeshState) as state:
+        refinement = Refinement(problem, reference, context.within("fem"), state.search, frugal=True)
+        if (stop := _refine(problem, refinement)).obstacle is not None:
+            return advice.why_not_the_mesh(refinement, stop)
+        result = _result(problem, refinement, stop)
+        return result if result.status == "ok" else "The mesh fell short"
+
+
+def taken_over(problem: Problem, name: str, grid: Grid, log: Log, last: StepperState | None) -> MeshState:
+    """The state of a solve that has one attempt and nothing else. `last` is its stepper's, if that has finished."""
+    film_times, freedom = default_film_times(problem), freedom_of(problem, file_grid(problem))
+    scale = problem.scale(log.film_output[0] if log.film_output else np.zeros(problem.equation.size))
+    judged = np.isin(log.film_time, film_times)  # characteristics will stop at no other times
+    for series in log.film_time, log.film_output, log.marginals, log.signed_mass:
+        series[:] = compress(series, judged)
+    attempt = Attempt(make_plan(name, problem, grid, film_times, scale, freedom), log)
+    return MeshState(search=Search(attempts=[replace(attempt, ending=Ending.DONE, last=last) if last else attempt]))
+
+
+def _refine(problem: Problem, refinement: Refinement) -> Stop:
+    context, attempts = refinement.context, refinement.search.attempts
+    if context.earlier and not attempts:
+        earlier = replace(load(context.earlier), problem=problem)
+        if grid := mesh_of(earlier):
+            attempts.append(continuation(earlier, refinement.planner.plan("mesh-1", grid), context))
+    with context.if_stopped(lambda: _so_far(problem, refinement)):
+        stop = refinement.run()
+    if context.earlier and attempts:
+        best = _best(refinement)
+        context.display.say(
+            f"Continued from t = {best.began:g} on the same mesh."
+            if best.start
+            else "The earlier mesh does not suffice for the later times, so the run started again from t = 0."
+        )
+    return stop
+
+
+def _best(refinement: Refinement) -> Attempt:
+    return max(refinement.search.attempts, key=lambda attempt: refinement.errors(attempt).merit)
+
+
+def _result(
+    problem: Problem, refinement: Refinement, stop: Stop, diverged_at: float | None = None, breakdown: str = ""
+) -> Result:
+    best, level = _best(refinement), refinement.reference.level
+    if best.density_error is None and best.log.output:
+        refinement.measure_density(best)
+    errors = refinement.errors(best)
+    remedy = advice.advice(refinement, stop, errors)
+    return mesh_result(
+        problem,
+        best,
+        errors.estimate,
+        errors.wall_mass,
+        [(attempt, refinement.errors(attempt).largest_gap) for attempt in refinement.search.attempts],
+        refinement.context,
+        remedy if diverged_at is None else f"Characteristics, which need no mesh, give that time. {DIVERGENCE_ADVICE}",
+        diverged_at,
+        level.fault or advice.fault(best, errors) or breakdown,
+        level.drive_history,
+    )
+
+
+def _so_far(problem: Problem, refinement: Refinement) -> Result | None:
+    if not any(attempt.log.output for attempt in refinement.search.attempts):
+        return None
+    best = _best(refinement)
+    errors = refinement.errors(best)
+    return mesh_result(
+        problem, best, errors.estimate, errors.wall_mass, [(best, errors.largest_gap)], refinement.context
+    )
+
+
 def _size(problem: Problem) -> tuple[int, float]:
     """Unknowns and bytes of the given mesh, or of a typical one. Refuses what a mesh cannot hold."""
-    mesh, size, states = problem.mesh, problem.dimension, problem.process.size
-    if size > MAX_DIMENSION:
-        raise InputError(f"Θ has {size} dimensions, and fem handles {MAX_DIMENSION}. Use --method characteristics.")
-    if states > MAX_STATES:
-        raise InputError(f"The process has {states:,} states, and fem handles {MAX_STATES:,}. Use --method particles.")
+    mesh, size, states = problem.mesh, problem.dimension, problem.equation.size
+    if reason := refusal(problem):
+        raise InputError(f"{reason}. Use --method characteristics.")
+    if problem.density_tolerance is not None and not has_density(problem):
+        raise InputError(
+            "solve.density_tolerance is given, but neurons gather on this activation's kinks, so ν_t has no density. "
+            "Remove the key."
+        )
     if mesh.box is not None:
         check_covers(problem, uniform_grid(np.array(mesh.box), np.ones(size), 1), "mesh.box")
-    counts = [int(n) for n in (_TYPICAL_CELLS[size] if mesh.cells is None else mesh.cells)]
-    cell, cells, a_cells = BOXES[size - 2], float(np.prod(counts[1:], dtype=float)), counts[0]
-    dofs, a_unknowns = (
-        int(cells * a_cells * (mesh.degree + 1) ** size),
-        -(-a_cells // LANES) * LANES * (mesh.degree + 1),
-    )
+    a_cells, *in_w = (int(n) for n in (_TYPICAL_CELLS[size] if mesh.cells is None else mesh.cells))
+    cell, cells, nodes = BOXES[size - 2], float(np.prod(in_w, dtype=float)), mesh.degree + 1
+    dofs, a_unknowns = int(cells * a_cells * nodes**size), -(-a_cells // LANES) * LANES * nodes
     if grid := file_grid(problem):
         check_covers(problem, grid, str(mesh.file))
         cell, cells = grid.cell, len(grid.cells)
         dofs, a_unknowns = (grid.dofs * a_cells, a_unknowns) if grid.is_product else (grid.dofs, 1)
-    if cells * states > 1e6:  # the table of σ matters, so see how far it compresses
-        neurons = problem.initial.draw(1024, 0)
+    if cells * states > _LARGE_TABLE:  # so see how far it compresses
+        neurons = problem.initial.draw(_SKELETON_NEURONS, 0)
         box = np.column_stack([neurons.min(axis=0), neurons.max(axis=0)]) if mesh.box is None else np.array(mesh.box)
-        states = len(skeleton(problem.features, box, neurons, problem.tolerance * 1e-3)[0])
+        states = len(skeleton(problem.features, box, neurons, SKELETON_SHARE * problem.tolerance)[0])
     return dofs, cost.memory(cell, mesh.degree, cells, a_unknowns, states)
-
-
-def solve(problem: Problem, context: Context) -> Result:
-    reference = Characteristics(problem, context, "error estimate")
-    diverged_at, reached = reference.level.diverged_at, len(reference.level.value)
-    if reached < len(problem.times):
-        return _solve_until_breakdown(problem, reference, context) if reached else _nothing(problem, reference)
-    refinement = Refinement(problem, _pilot(problem, context), reference, context)
-    if not (context.earlier and _extend(load(context.earlier), refinement, context)):
-        refinement.run()
-    return _result(problem, refinement, diverged_at)
-
-
-def _solve_until_breakdown(problem: Problem, reference: Characteristics, context: Context) -> Result:
-    """Characteristics need no mesh, so where they break down it is the dynamics. The mesh covers the times before."""
-    shorter = problem.replace(times=problem.times[: len(reference.level.value)])
-    refinement = Refinement(
-        shorter, _pilot(shorter, context), Characteristics(shorter, context, "error estimate before"), context
-    )
-    refinement.run(attempts=2)
-    return _result(problem, refinement, reference.level.diverged_at, _breakdown(reference))
-
-
-def _nothing(problem: Problem, reference: Characteristics) -> Result:
-    none, diverged_at = np.empty(0), reference.level.diverged_at
-    return conclude(
-        problem, "fem", none, none, none, DIVERGENCE_ADVICE * bool(diverged_at), diverged_at, _breakdown(reference)
-    )
-
-
-def _breakdown(reference: Characteristics) -> str:
-    return reference.level.tracks[0].fault or "Learning diverges from some samples of ν_0 and not from others."
-
-
-def _pilot(problem: Problem, context: Context) -> Pilot:
-    # One rank flies it, so that the mesh does not depend on the number of ranks.
-    context.display.progress("pilot", 0.0)
-    if (record := context.journal.recall("pilot")) is None:
-        record = context.ranks.first(lambda: asdict(run_pilot(problem)))
-        context.journal.remember("pilot", record)
-    return Pilot(**record)
-
-
-def _extend(earlier: Result, refinement: Refinement, context: Context) -> bool:
-    """Continue a finished run on its own mesh. Returns whether that settled the matter."""
-    problem, film, frames = refinement.problem, earlier.film, earlier.frames
-    if isinstance(frames, MeshFrames) and film and context.frames and len(earlier.time) and earlier.status == "ok":
-        target = context.frames / "mesh-1"
-        context.ranks.first(lambda: _link_frames(frames.folder, target, len(earlier.time)))
-        series = {name: getattr(earlier, name) for name in ("value", "mass", "second_moment")}
-        pictures = {
-            "film_time": film.time,
-            "film_value": film.value,
-            "marginals": film.marginals,
-            "signed_mass": film.signed_mass,
-        }
-        before = film.time <= earlier.time[-1]
-        record: Record = series | earlier.series | {name: v[before] for name, v in pictures.items() if v is not None}
-        outcome = refinement.solve(refinement.plan(frames.grid, record), may_give_up=not refinement.fixed)
-        holds = outcome.attempt.ended == "done" and outcome.estimate.max() <= problem.tolerance
-        holds = holds and outcome.wall_mass.max() <= MOST_WALL_MASS
-        if holds or (refinement.fixed and problem.mesh.box is not None):
-            context.display.say(f"Continued from t = {earlier.time[-1]:g} on the same mesh.")
-            return True
-    context.display.say("The earlier mesh does not suffice for the later times: starting again from t = 0.")
-    return False
-
-
-def _link_frames(source: Path, target: Path, count: int) -> None:
-    """Give the new run the old frames without copying them. Files are only ever replaced, never changed."""
-    for name in map(str, range(count)):
-        shutil.rmtree(target / name, ignore_errors=True)
-        shutil.copytree(source / name, target / name, copy_function=os.link)
-
-
-def _result(problem: Problem, refinement: Refinement, diverged_at: float | None, fault: str = "") -> Result:
-    best = refinement.best
-    done, count = best.attempt, len(best.gap)
-    own_fault, advice = _diagnose(best, refinement)
-    return conclude(
-        problem,
-        "fem",
-        done.series("value")[:count],
-        done.series("second_moment")[:count],
-        best.estimate,
-        advice if diverged_at is None else f"Characteristics, which need no mesh, give that time. {DIVERGENCE_ADVICE}",
-        diverged_at,
-        own_fault or fault,
-        mass=done.series("mass")[:count],
-        series={"negative_mass": done.series("negative_mass")[:count], "wall_mass": best.wall_mass},
-        dofs=done.plan.grid.dofs,
-        stages=sum(int(outcome.attempt.record["stages"]) for outcome in refinement.outcomes),
-        details={"mesh": _describe(done.plan.grid), "attempts": [_account(outcome) for outcome in refinement.outcomes]},
-        film=done.film,
-        frames=MeshFrames(done.frames) if done.frames else None,
-    )
-
-
-def _diagnose(best: Outcome, refinement: Refinement) -> tuple[str, str]:
-    """What went wrong beyond a mere miss, and what to change."""
-    problem, done = refinement.problem, best.attempt
-    mesh, reached = problem.mesh, float(done.record["reached"])
-    unstable = f"The mesh is too coarse: the solution blew up at t = {reached:.4g}, though learning does not diverge."
-    fault = {
-        "blew up": unstable,
-        "stalled": unstable,
-        "doomed": f"The mesh missed the tolerance at t = {reached:.4g}, and stopped there.",
-        "over budget": f"The work passed the budget at t = {reached:.4g}.",
-    }.get(done.ended, "")
-    if (np.abs(done.series("mass") - 1) > 1e-6).any():
-        fault = fault or "The cells are too coarse to see the initial law."
-    if best.wall_mass.max(initial=0) > MOST_WALL_MASS:
-        fault = fault or "The density is bound by the walls."
-    advice = []
-    if (outside := done.plan.outside[-1]) > min(problem.tolerance / 4, MOST_WALL_MASS):
-        box = [[float(f"{x:.3g}") for x in ends] for ends in choose_box(problem, refinement.pilot)]
-        advice.append(f"{outside:.1e} of the mass meets a wall: enlarge the mesh to cover {box}.")
-    if mesh.cells is not None:
-        advice.append(f"Raise mesh.cells, say to {[2 * n for n in mesh.cells]}, or remove [mesh] to have one chosen.")
-    elif mesh.file is not None:
-        advice.append("Refine mesh.file or raise mesh.degree, or remove [mesh] to have one chosen.")
-    if (
-        refinement.reference.obstacle
-        and refinement.fixed
-        and best.uncertainty.max(initial=0) > max(problem.tolerance / 2, best.gap.max(initial=0))
-    ):
-        advice = [f"The characteristics that check the mesh are too coarse. {refinement.reference.obstacle}"]
-    return fault, " ".join([*advice, refinement.obstacle])
-
-
-def _describe(grid: Grid) -> dict[str, object]:
-    return {
-        "cell": grid.cell,
-        "cells": len(grid.cells),
-        "a_cells": grid.a_cells,
-        "degree": grid.degree,
-        "box": grid.box.tolist(),
-    }
-
-
-def _account(outcome: Outcome) -> dict[str, object]:
-    done = outcome.attempt
-    facts = {"dofs": done.plan.grid.dofs, "stages": int(done.record["stages"]), "ended": done.ended}
-    return facts | {"reached": float(done.record["reached"]), "gap": float(outcome.gap.max(initial=0))}

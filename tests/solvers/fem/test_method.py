@@ -1,28 +1,31 @@
 """Solving to a tolerance: the reference cases, the guards, initial laws, users' meshes, and the density."""
 
+import json
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from meshing import SIZES, linear_problem, shuffled_grid, write_gmsh
+from meshing import SIZES, linear_problem, linear_solution, shuffled_grid, write_gmsh
 from scipy import stats
-from support import CASES, ROOT, case, error_against_expected, expected
+from scipy.integrate import quad, solve_ivp
+from scipy.interpolate import CubicSpline
+from support import ROOT, case, error_against_expected, expected
 
 import meanfield as mf
 from meanfield.mesh.grid import Grid, positions
+from meanfield.solvers.fem.adapt.meshes.boxes import Sizer
 from meanfield.solvers.fem.adapt.pilot import run_pilot
-from meanfield.solvers.fem.adapt.sizing import Sizer
 
 sys.path.insert(0, str(ROOT / "benchmarks"))
 import random_problems
+import references
 
 QUICK = ("walk5", "ring-lazy", "ring-tanh")
-ALL = [
-    name if name in QUICK else pytest.param(name, marks=pytest.mark.full)
-    for name in sorted(p.name for p in CASES.iterdir())
-]
+SLOW = ("ring-bump", "ring-relu", "ring-split", "gridworld")
+ALL = [*QUICK, *(pytest.param(name, marks=pytest.mark.full) for name in SLOW)]
 
 
 @pytest.mark.parametrize("method", ["fem", "characteristics"])
@@ -42,20 +45,45 @@ def test_reference_case(name, method):
 @pytest.mark.parametrize("seed", [2, 4, 6, 7, 9, 12, 13])
 def test_random_problem_against_an_independent_reference(seed):
     spec = random_problems.draw(seed)
-    value, scale, uncertainty = random_problems.reference(spec)
+    exact = references.reference(spec)
     for method in ("fem", "characteristics"):
         result = mf.solve(random_problems.as_problem(spec), method)
         assert result.status == "ok"
-        assert np.abs(result.value - value).max() / scale <= min(
-            spec["tolerance"], 3 * result.error_estimate + uncertainty
-        )
+        times, values = np.append(result.time, result.film.time), np.vstack([result.value, result.film.value])
+        error = np.abs(values - CubicSpline(exact.time, exact.value)(times)).max() / exact.scale
+        assert error <= min(spec["tolerance"], 3 * result.error_estimate + exact.uncertainty.max())
 
 
-def agree(problem):
-    mesh, points = mf.solve(problem), mf.solve(problem, "characteristics")
-    assert mesh.status == points.status == "ok"
-    assert np.abs(mesh.value - points.value).max() < 2 * problem.tolerance * problem.scale(mesh.value[0])
-    return mesh
+def walk_by_gauss_hermite(times, alpha=1.0, weigh=lambda P, mu, delta: mu * delta):
+    """V (T, S) of the five-state walk with tanh neurons, from a product rule and nothing of meanfield's."""
+    x, P = np.column_stack([np.linspace(-1, 1, 5), np.ones(5)]), (np.eye(5, k=1) + np.eye(5, k=-1)) / 2
+    r, mu = np.array([0, 0, 0, 0, 0.5]), np.array([1, 2, 3, 2, 1]) / 9
+    nodes, weights = np.polynomial.hermite_e.hermegauss(24)
+    start = np.array(np.meshgrid(nodes, nodes, nodes)).reshape(3, -1)
+    weight = np.prod(np.meshgrid(weights, weights, weights), axis=0).ravel() / weights.sum() ** 3
+
+    def network(moved):
+        a, *w = start + moved.reshape(3, -1) / alpha
+        sigma = np.tanh(x @ w)
+        return a, sigma, alpha * sigma @ (weight * a)
+
+    def rate(_, moved):
+        a, sigma, value = network(moved)
+        c = weigh(P, mu, r + P @ value - value)
+        return np.vstack([c @ sigma, a * ((x.T * c) @ (1 - sigma**2))]).ravel()
+
+    path = solve_ivp(rate, (0, times[-1]), np.zeros(start.size), t_eval=times, rtol=1e-7, atol=1e-8)
+    return np.array([network(moved)[2] for moved in path.y.T])
+
+
+def agree(problem, exact):
+    """The mesh's result, held to the function `exact` of time at the saved times and all through the film."""
+    result = mf.solve(problem, "fem")
+    assert result.status == "ok"
+    scale = max(np.abs(result.true_value).max(), np.abs(result.value[0]).max())
+    for times, value in (result.time, result.value), (result.film.time, result.film.value):
+        assert np.abs(value - exact(times)).max() < problem.tolerance * scale
+    return result
 
 
 def test_four_parameters():
@@ -68,13 +96,28 @@ def test_four_parameters():
 
 def test_the_lazy_limit_on_the_mesh_is_the_kernel_solution():
     problem = case("walk5", "network.alpha=1e4")
-    assert np.abs(agree(problem).value - mf.solve(problem, "kernel").value).max() < 1e-3
+    result = agree(problem, partial(walk_by_gauss_hermite, alpha=1e4))
+    assert np.abs(result.value - mf.solve(problem, "kernel").value).max() < 1e-3
 
 
-@pytest.mark.parametrize("rule", [mf.TD(0.7), mf.ResidualGradient()])
-def test_other_rules_on_the_mesh(rule):
-    problem = case("walk5", "solve.times=[0, 20]")
-    assert np.abs(agree(problem.replace(rule=rule)).value - expected("walk5")["value"][2])[-1].max() > 0.02
+def test_a_tiny_reward_is_as_lazy_and_as_cheap_as_a_large_alpha():
+    lazy = case("walk5", "network.alpha=1e8")
+    walk = lazy.process
+    process = mf.Process.from_arrays(walk.P, 1e-8 * walk.r, walk.inputs, walk.gamma, episodic=True)
+    tiny = agree(case("walk5").replace(process=process), lambda times: 1e-8 * walk_by_gauss_hermite(times, 1e8))
+    assert tiny.dofs <= 1.5 * mf.solve(lazy, "fem").dofs
+
+
+@pytest.mark.parametrize(
+    ("rule", "weigh"),
+    [
+        (mf.TD(0.7), lambda P, mu, delta: mu * np.linalg.solve(np.eye(5) - 0.7 * P, delta)),
+        (mf.ResidualGradient(), lambda P, mu, delta: (np.eye(5) - P).T @ (mu * delta)),
+    ],
+)
+def test_other_rules_on_the_mesh(rule, weigh):
+    result = agree(case("walk5", "solve.times=[0, 20]").replace(rule=rule), partial(walk_by_gauss_hermite, weigh=weigh))
+    assert np.abs(result.value[-1] - expected("walk5")["value"][2]).max() > 0.02
 
 
 LAWS = {
@@ -92,12 +135,25 @@ LAWS = {
 }
 
 
+def linear_neurons(process, product, squares, times):
+    """V (T, S) from E[a w] and E[a² + w²] at the start. Whatever the law, the flow is one hyperbolic rotation."""
+    s = process.inputs[:, 0]
+
+    def value(angle):
+        return (product * np.cosh(2 * angle) + squares / 2 * np.sinh(2 * angle)) * s
+
+    def rate(_, angle):
+        return [s @ (process.mu * (process.r + process.gamma * process.P @ value(angle[0]) - value(angle[0])))]
+
+    return np.array([*map(value, solve_ivp(rate, (0, times[-1]), [0.0], t_eval=times, rtol=1e-10, atol=1e-12).y[0])])
+
+
 @pytest.mark.parametrize("name", LAWS)
 def test_initial_laws(name):
     law, mean, second = LAWS[name]
     problem = linear_problem().replace(initial=law)
-    result = agree(problem)
     product = 0.25 * 1 + 0.75 * 0.5 if mean is None else mean[0] * mean[1]  # E[a w]
+    result = agree(problem, partial(linear_neurons, problem.process, product, sum(second)))
     np.testing.assert_allclose(result.value[0], product * problem.process.inputs[:, 0], atol=5e-4)
     np.testing.assert_allclose(result.second_moment[0], second, rtol=2e-3)
 
@@ -132,7 +188,7 @@ def test_a_wall_bound_run_is_never_ok():
 
 
 def test_past_the_budget_the_best_result_is_returned():
-    result = mf.solve(case("ring-split", "solve.budget=6"))
+    result = mf.solve(case("ring-split", "solve.budget=6"), "fem")
     assert result.status == "unresolved"
     assert "solve.budget" in result.message
     assert result.valid_until in (0, 5, 25)
@@ -143,8 +199,6 @@ def test_past_the_budget_the_best_result_is_returned():
 @pytest.mark.parametrize("method", ["fem", "characteristics", "particles"])
 def test_off_policy_divergence_has_its_time(method):
     """V = 2x at the successor of the only state that is trained: the angle C of the linear neuron blows up."""
-    from scipy.integrate import quad
-
     process = mf.Process.from_arrays([[0, 1], [0, 1]], [0.1, 0], [1, 2], 0.9, mu=[1, 0])
     problem = mf.Problem(process, mf.Network("linear", bias=False), mf.Gaussian([0, 0], [1, 1]), [0, 1, 50], 1e-2)
     result = mf.solve(problem.replace(particles=mf.Particles(1 << 14, doubled=True)), method)
@@ -200,7 +254,7 @@ def test_a_mesh_that_cannot_fit_is_refused_with_the_ranks_it_needs():
 
 
 def test_the_density_is_non_negative_with_mass_one_where_the_solution_rings():
-    result = mf.solve(case("ring-bump", "solve.times=[0, 30]"))
+    result = mf.solve(case("ring-bump", "solve.times=[0, 30]"), "fem")
     assert result.series["negative_mass"][-1] > 0.02
     grid = result.frames.grid
     edges = [
@@ -208,11 +262,13 @@ def test_the_density_is_non_negative_with_mass_one_where_the_solution_rings():
         for e in (grid.a_edges, np.unique(grid.nodes))
     ]
     points = np.stack(np.meshgrid(*((e[1:] + e[:-1]) / 2 for e in edges), indexing="ij"), axis=-1).reshape(-1, 2)
-    masses = result.density(30, points) * np.outer(*map(np.diff, edges)).ravel()
+    masses = result.mesh_density(30, points) * np.outer(*map(np.diff, edges)).ravel()
     assert masses.min() >= 0
     assert masses.sum() == pytest.approx(1, abs=3e-3)
-    np.testing.assert_allclose((result.sample(30, 50_000) ** 2).mean(axis=0), masses @ points**2, rtol=0.02)
-    assert result.density(30, [[100.0, 0]]) == 0
+    np.testing.assert_allclose(
+        (result.frames.sample(1, 50_000, np.random.default_rng(0)) ** 2).mean(axis=0), masses @ points**2, rtol=0.02
+    )
+    assert result.mesh_density(30, [[100.0, 0]]) == 0
     with pytest.raises(mf.InputError, match="was not saved"):
         result.density(31, points)
 
@@ -229,7 +285,7 @@ def test_a_point_is_found_in_its_cell(cell, count, seed):
 
 
 def test_a_horizon_that_no_mesh_affords_holds_as_far_as_it_can():
-    result = mf.solve(case("walk5", "solve.times=[0, 5, 1e7]", "solve.budget=8"))
+    result = mf.solve(case("walk5", "solve.times=[0, 5, 1e7]", "solve.budget=8"), "fem")
     assert (result.status, result.valid_until) == ("unresolved", 5)
     assert "characteristics" in result.message
 
@@ -252,3 +308,54 @@ def test_a_mesh_far_beyond_the_memory_is_never_built():
     problem = case("gridworld")
     grid = Sizer(problem, run_pilot(problem)).grid(1e-30, most=1e8)
     assert 1e7 < grid.dofs <= 1e8
+
+
+def test_the_moments_and_the_film_of_a_narrow_start_are_judged():
+    """V settles on any mesh, so only they show whether the start was resolved."""
+    process = mf.Process.from_arrays([[0, 0.5], [0.5, 0]], [0, 0.5], [1.0, 2.0], 1.0, episodic=True)
+    start = mf.Gaussian([0, 0], [1e-4, 1e-4])
+    problem = mf.Problem(process, mf.Network("linear", bias=False), start, [0, 200], budget=3)
+    given = mf.solve(problem.replace(mesh=mf.Mesh([[-5, 5], [-5, 5]], [32, 32])))
+    assert given.status == "unresolved"
+    result = mf.solve(problem)
+    assert result.status == "ok"
+    assert np.abs(result.film.value - linear_neurons(process, 0, 2e-8, result.film.time)).max() < 1e-3
+
+
+def test_neurons_that_start_dead_never_give_a_wrong_ok():
+    """The live ones lie seven standard deviations out, and learn V* all the same."""
+    settings = "initial.mean=[0, 0, -3]", "initial.std=[1, 0.3, 0.3]", "solve.times=[0, 1000]", "solve.budget=10"
+    result = mf.solve(case("walk-relu", *settings), "fem")
+    assert result.status == "unresolved"
+    assert "--method characteristics" in result.message
+
+
+@pytest.mark.parametrize(
+    "name", ["walk-relu", *(pytest.param(name, marks=pytest.mark.full) for name in ("river-q", "river-policy"))]
+)
+def test_kinks_and_control_on_the_mesh(name):
+    result, answer = mf.solve(case(name), "fem"), expected(name)
+    assert result.status == "ok"
+    assert error_against_expected(result, name) <= result.tolerance + 2 * answer["relative_uncertainty"]
+
+
+def test_the_scheme_is_recorded_and_can_be_switched_off(tmp_path):
+    mf.solve(case("walk5", "solve.times=[0, 5]", "mesh.scheme.slowing=false"), "fem", out=tmp_path / "run")
+    summary = json.loads((tmp_path / "run" / "summary.json").read_text())
+    scheme = summary.get("details", summary)["scheme"]
+    assert scheme == {"slowing": False, "damping": True, "soft_walls": True, "frozen_cells": True}
+
+
+def test_the_density_is_refined_to_its_tolerance():
+    """The linear neuron's density stays Gaussian, so the true L¹ error is known."""
+    plain, tight = (mf.solve(linear_problem(density_tolerance=target), "fem") for target in (None, 0.002))
+    assert tight.status == "ok"
+    assert tight.density_error.max() <= 0.002 < plain.density_error.max()
+    exact = linear_solution()[1]
+    points = exact.rvs(40_000, random_state=1)
+    assert 2 * (1 - tight.mesh_density(tight.time[-1], points) / exact.pdf(points)).clip(0).mean() < 0.002
+
+
+def test_a_density_tolerance_is_refused_where_there_is_no_density():
+    with pytest.raises(mf.InputError, match="no density"):
+        mf.solve(case("walk-relu", "solve.density_tolerance=0.1"))

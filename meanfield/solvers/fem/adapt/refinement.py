@@ -1,224 +1,234 @@
-"""Meet the tolerance: solve, compare with characteristics, and refine until they agree or the means run out."""
+"""Meet the tolerances: solve on a mesh, measure its errors, and do as the policy says while the means last."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
+from itertools import count
 
 import numpy as np
 
-from meanfield.arrays import Array
-from meanfield.compute.memory import gigabytes, memory_limit
+from meanfield.compute.memory import memory_limit
 from meanfield.mesh.grid import Grid
 from meanfield.model.problem import Problem
-from meanfield.neurons.skeleton import skeleton
+from meanfield.results.mesh.error import DensityCheck
+from meanfield.results.mesh.frames import MeshFrames
 from meanfield.solvers.clouds.characteristics import Characteristics
-from meanfield.solvers.fem.adapt import cost
-from meanfield.solvers.fem.adapt.attempt import Plan, attempt
-from meanfield.solvers.fem.adapt.comparison import (
-    MOMENT_TOLERANCE,
-    MOST_WALL_MASS,
-    WALL_WEIGHT,
-    Outcome,
-    compare,
-    sharpen,
-)
-from meanfield.solvers.fem.adapt.pilot import Pilot
-from meanfield.solvers.fem.adapt.prescribed import file_grid, uniform_grid
-from meanfield.solvers.fem.adapt.sizing import Sizer
-from meanfield.stepping.context import Context, Record
+from meanfield.solvers.clouds.verdict import moment_tolerance
+from meanfield.solvers.fem.adapt.attempt import Attempt, Watch, carry_out
+from meanfield.solvers.fem.adapt.comparison import USUAL_UNCERTAINTY, Comparison, Request
+from meanfield.solvers.fem.adapt.cost import Cost, Means
+from meanfield.solvers.fem.adapt.errors import Errors, Tolerances
+from meanfield.solvers.fem.adapt.limits import fair_seconds
+from meanfield.solvers.fem.adapt.pilot import Pilot, run_pilot
+from meanfield.solvers.fem.adapt.planning import Planner
+from meanfield.solvers.fem.adapt.policy import MOST_ATTEMPTS, Freedom, Obstacle, Refine, Stop, decide
+from meanfield.solvers.fem.stepper import DensityStepper
+from meanfield.stepping.context import Context
+from meanfield.stepping.ending import Breakdown, Ending
 
-_ATTEMPTS = 8
-_NEXT_MESH = 4.0  # about, in the work of the mesh before
-_EASED_TOP = 0.5
+_FIRST_UNCERTAINTY = 1.2  # of the tolerance: enough to see a plain miss, and often enough for the verdict
 _REFERENCE_SHARE = 0.5  # of the budget
+_NEXT_MESH = 4.0  # about, in the work of the mesh before
+_OVERRUN = 1.5  # an attempt that is nearly done may pass the means by this factor rather than be wasted
+_LAST_CHANCE = 0.2  # of the budget, which an attempt gets even if the characteristics have used it all
+_FORECAST_ERROR = 3.0  # forecasts of work are seldom too high by more than this factor
+
+
+@dataclass(eq=False)
+class Search:
+    """All that a checkpoint needs to go on."""
+
+    pilot: Pilot | None = None
+    attempts: list[Attempt] = field(default_factory=list)
+    judged: int = 0  # attempts whose errors are settled
+    request: Request | None = None  # to the characteristics, while they work on it
+    alone: float | None = None  # the work that characteristics took before any mesh asked for more
+    work: list[float] = field(default_factory=list)  # of each attempt that has ended
+    correction: float = 1.0  # see Means
+    stop: Stop | None = None
 
 
 class Refinement:
-    """Work is counted in nominal seconds, so the same choices are made on any machine and after a resume."""
+    """Work is counted in nominal seconds, so a resumed run makes the same choices. All methods are collective.
 
-    def __init__(self, problem: Problem, pilot: Pilot, reference: Characteristics, context: Context) -> None:
-        self.problem, self.pilot, self.reference, self.context = problem, pilot, reference, context
-        self.sizer = Sizer(problem, pilot)
-        self.outcomes: list[Outcome] = []
-        self.obstacle = ""
-        self._work, self._slowdown = 0.0, 1.0
+    It is `frugal` where characteristics will take over from a mesh that costs more than is fair.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        reference: Characteristics,
+        context: Context,
+        search: Search,
+        frugal: bool = False,
+        most_attempts: int = MOST_ATTEMPTS,
+    ) -> None:
+        self.problem, self.reference, self.context = problem, reference, context
+        self.search, self.frugal, self.most_attempts = search, frugal, most_attempts
+        self.tolerances = Tolerances(problem.tolerance, moment_tolerance(problem), problem.density_tolerance)
         self._memory = memory_limit(context.ranks)
-        self._from_file = context.ranks.first(lambda: file_grid(problem))
-        whole_file = self._from_file is not None and not self._from_file.is_product
-        self.fixed = whole_file or problem.mesh.cells is not None
-        # Below degree 3, the highest mode is part of the second moments.
-        self._top = 1.0 if self.fixed or self._from_file or problem.mesh.degree < 3 else _EASED_TOP
+        self._density_check: tuple[float, DensityCheck] | None = None
 
-    @property
-    def best(self) -> Outcome:
-        return max(self.outcomes, key=lambda outcome: outcome.merit(self.problem.tolerance))
-
-    def run(self, attempts: int = _ATTEMPTS) -> None:
-        problem = self.problem
-        grid = self._grid(self.sizer, problem.tolerance)
-        if self.fixed:
-            self.solve(self.plan(grid))
-            return
-        self.reference.refine(1.2 * problem.tolerance, _REFERENCE_SHARE * problem.budget, later=0.6)
-        if self._obstacle(grid):
-            coarsest = self._grid(self.sizer, 1e9)
-            if (affordable := self._affordable(self.sizer, grid.dofs, coarsest.dofs)) is None:
-                # No mesh gets to the end, so go as far as a fair one holds and the budget lasts.
-                plan = self.plan(grid if self._bytes(grid) <= self._memory else coarsest)
-                self.solve(self._within(plan, max(self._remaining(), 0.2 * problem.budget)), may_give_up=True)
-                return
-            grid = affordable
-        for number in range(1, attempts + 1):
-            plan, spare = self.plan(grid), max(self._remaining(), 0.2 * problem.budget)
-            room_for_more = number < attempts and 5 * plan.cost.seconds() * self._slowdown < self._remaining()
-            outcome = self.solve(self._within(plan, 1.5 * spare), room_for_more)
-            growth = self._growth_needed(outcome)
-            if not growth:
-                return
-            if number == attempts:
-                self.obstacle = f"{attempts} meshes did not reach it: try --method characteristics."
-                return
-            axes = 1 if self._from_file else max(3, problem.dimension)  # in a plane, cells are cheap: grow boldly
-            sizer = Sizer(problem, self.pilot, number)
-            # Where the narrow cells of a focused mesh cost too many steps, a less focused one may still fit.
-            wanted, least = grid.dofs * growth**axes, grid.dofs * 1.12**axes
-            finer = self._affordable(sizer, wanted, least) or self._affordable(self.sizer, wanted, least)
-            if finer is None:
-                if outcome.attempt.ended == "doomed":  # nothing finer follows after all, so see this one to its end
-                    self.solve(self._within(plan, 1.5 * spare))
-                return
-            grid = finer
-
-    def plan(self, grid: Grid, earlier: Record | None = None) -> Plan:
-        problem, pilot = self.problem, self.pilot
-        # Mass that is held back does not cancel in V, so the threshold falls with what a neuron can put out.
-        output = max(1.0, problem.network.alpha * float(np.abs(grid.box[0]).max() / pilot.scale) / 10)
-        negligible = 1e-17 if self.fixed else 3e-5 * problem.tolerance / output / 4 ** len(self.outcomes)
-        states, spread = self._skeleton
-        escaped = grid.locate(pilot.theta.reshape(-1, problem.dimension))[0].reshape(len(pilot.time), -1) < 0
-        frame = np.searchsorted(pilot.time, problem.times).clip(max=len(pilot.time) - 1)
-        outside = (np.logical_or.accumulate(escaped) @ pilot.weights)[frame]
-        return Plan(
-            grid,
-            states,
-            spread,
-            self._cost(grid),
-            outside,
-            negligible,
-            0.0 if self.fixed else 0.3 * problem.tolerance ** (2 / 3) / 2 ** len(self.outcomes),
-            self._top,
-            earlier=earlier or {},
-        )
-
-    def solve(self, plan: Plan, may_give_up: bool = False) -> Outcome:
-        problem, context, level = self.problem, self.context, self.reference.level
-        frames = context.frames / f"mesh-{len(self.outcomes) + 1}" if context.frames else None
-        if frames and (begun := self._begun(frames)) and begun.mark != plan.grid.mark:
-            plan = replace(self.plan(begun, plan.earlier), most_updates=plan.most_updates)
-
-        def doomed(index: int, value: Array) -> bool:
-            gap = np.abs(value - level.value[index]).max() / level.scale
-            return bool(gap - 0.7 * level.uncertainty[index] > 0.9 * problem.tolerance)
-
-        done = attempt(
-            self._task(plan.grid), problem, self.pilot, plan, context, frames, doomed if may_give_up else None
-        )
-        # Cells outside the updated region still cost a little.
-        updated = 0.15 + 0.85 * done.record.get("updated", np.ones(1))[-1]
-        work = updated * plan.cost.seconds(float(done.record["stages"]))
-        self._work += work
-        self._slowdown = work / plan.cost.seconds(plan.cost.stages_by(float(done.record["reached"])))
-        if done.ended in ("done", "over budget") and len(done.series("value")):
-            budget = max(self.reference.work + _REFERENCE_SHARE * self._remaining(), _REFERENCE_SHARE * problem.budget)
-            last = self.fixed or _NEXT_MESH * work > self._remaining()
-            sharpen(self.reference, done, np.inf if last else _NEXT_MESH * work, budget)
-        self.outcomes = [compare(earlier, self.reference) for earlier in [*(o.attempt for o in self.outcomes), done]]
-        return self.outcomes[-1]
-
-    def _task(self, grid: Grid) -> str:
-        # The name carries the mesh's mark, so that a checkpoint is never restored onto another mesh.
-        return f"mesh {len(self.outcomes) + 1} ({grid.mark}), {grid.dofs:,} unknowns"
-
-    def _begun(self, frames: Path) -> Grid | None:
-        """The mesh on which a checkpoint holds this attempt, which another release may have chosen."""
-        path = frames / "mesh.npz"
-        grid = self.context.ranks.first(lambda: Grid.read(path) if path.exists() else None)
-        return grid if grid and self.context.journal.knows(self._task(grid)) else None
+    def run(self) -> Stop:
+        search = self.search
+        self._prepare()
+        while search.stop is None:
+            if search.judged < len(search.attempts):
+                self._complete(search.attempts[-1])
+            elif isinstance(step := self._next(), Stop):
+                search.stop = step
+            else:
+                taken = {attempt.plan.name for attempt in search.attempts}
+                name = next(name for k in count(len(taken) + 1) if (name := f"mesh-{k}") not in taken)
+                search.attempts.append(Attempt(self.planner.plan(name, step, len(self._from_start))))
+        return search.stop
 
     @cached_property
-    def _skeleton(self) -> tuple[Array, Array | None]:
-        problem, visited = self.problem, self.pilot.theta.reshape(-1, self.problem.dimension)
-        accuracy = problem.tolerance * 1e-3
-        return self.context.ranks.first(lambda: skeleton(problem.features, self.sizer.box, visited, accuracy))
+    def pilot(self) -> Pilot:
+        if self.search.pilot is None:
+            self.context.display.progress("pilot", 0.0)
+            seconds = self._means.seconds if self.frugal else np.inf
+            # One rank runs it, so that the mesh does not depend on the number of ranks.
+            self.search.pilot = self.context.ranks.first(lambda: run_pilot(self.problem, seconds))
+        return self.search.pilot
 
-    def _growth_needed(self, outcome: Outcome) -> float:
-        """By what factor to multiply the cells along each axis, or 0 if finer cells would not help."""
-        tolerance, ended = self.problem.tolerance, outcome.attempt.ended
-        if ended == "over budget":
-            self.obstacle = f"The budget ran out: try --set solve.budget={4 * self.problem.budget:.0f}."
-            return 0.0
-        if ended not in ("done", "doomed"):
-            return 1.7
-        moments = outcome.moment_gap / max(MOMENT_TOLERANCE, tolerance)
-        if ended == "done" and outcome.estimate.max() <= tolerance:
-            met = sum(len(o.gap) == len(outcome.gap) and o.estimate.max() <= tolerance for o in self.outcomes)
-            return 1.3 if moments > 1 and met < 3 else 0.0
-        if outcome.wall_mass.max() > min(tolerance / WALL_WEIGHT, MOST_WALL_MASS):
-            return 0.0
-        if ended == "done" and outcome.uncertainty.max() > max(0.9 * tolerance, outcome.gap.max()):
-            self.obstacle = f"The characteristics that check the mesh are too coarse. {self.reference.obstacle}"
-            return 0.0
-        if (
-            self._from_file is not None
-            and len(self.outcomes) > 1
-            and outcome.gap.max() > 0.6 * self.outcomes[-2].gap.max()
-        ):
-            return 0.0  # only a is ours to refine, and the error lies in w
-        excess = outcome.gap.max() / (0.35 * tolerance) * (2 if ended == "doomed" else 1)
-        return float(np.clip(excess ** (1 / 3.5), 1.25, 2.0))
+    @cached_property
+    def planner(self) -> Planner:
+        return Planner(self.problem, self.pilot, self.reference.film_times, self._memory, self.context.ranks)
 
-    def _grid(self, sizer: Sizer, allowance: float) -> Grid:
-        mesh = self.problem.mesh
-        if mesh.cells is not None:
-            return uniform_grid(sizer.box, np.array(mesh.cells), mesh.degree)
-        if self._from_file is None:
-            return sizer.grid(allowance, most=self._memory / 8)
-        return self._from_file if self.fixed else replace(self._from_file, a_edges=sizer.edges(0, allowance))
+    def errors(self, attempt: Attempt) -> Errors:
+        return self._comparison().errors(attempt, self.pilot.escaped(attempt.plan.grid, self.problem.times))
 
-    def _affordable(self, sizer: Sizer, wanted: float, least: float) -> Grid | None:
-        """The coarsest grid of `wanted` unknowns or, if that does not fit, the finest that does and has `least`."""
-        grids: list[Grid] = []
-        for allowance in 1e3 / 1.5 ** np.arange(110):
-            if (grid := self._grid(sizer, allowance)).dofs >= least and not (grids and grid.dofs == grids[-1].dofs):
-                grids.append(grid)
-            if grid.dofs >= wanted or self._bytes(grid) > self._memory:
-                break
-        for grid in reversed(grids):
-            if not (obstacle := self._obstacle(grid)):
+    def measure_density(self, attempt: Attempt) -> None:
+        """Against neurons that move in the characteristics' drive, whose error is independent of the mesh's."""
+        context, reference = self.context, self.reference
+        if (frames := attempt.frames(context)) and (drive := reference.level.drive_history):
+            if self._density_check is None or self._density_check[0] != reference.work:
+                check = DensityCheck(self.problem, drive, context.threads)
+                self._density_check = reference.work, check
+            errors = self._density_check[1].errors(MeshFrames(frames), len(attempt.log.output), context.ranks)
+            attempt.density_error = errors
+
+    def _prepare(self) -> None:
+        if self.search.alone is None:
+            problem = self.problem
+            if problem.mesh.cells is None:  # a given mesh is solved to the end however far it misses
+                target = _FIRST_UNCERTAINTY * problem.tolerance
+                self.reference.refine(target, _REFERENCE_SHARE * problem.budget, USUAL_UNCERTAINTY)
+            self.search.alone = self.reference.work
+
+    def _next(self) -> Grid | Stop:
+        attempts, mesh = self._from_start, self.problem.mesh
+        if self.frugal and (self.reference.level.fault or self.pilot.ending is not Ending.DONE):
+            return Stop(Obstacle.REFERENCE if self.reference.level.fault else Obstacle.BUDGET)
+        if not attempts and self.search.attempts:
+            continued = decide([self.errors(self.search.attempts[0])], Freedom.NOTHING)
+            same_again = self.planner.freedom is Freedom.NOTHING and (mesh.box is not None or mesh.file is not None)
+            if isinstance(continued, Stop) and (continued.obstacle is None or same_again):
+                return continued
+        if not attempts:
+            return self._first()
+        step = decide([self.errors(attempt) for attempt in attempts], self.planner.freedom, self.most_attempts)
+        return step if isinstance(step, Stop) else self._finer(step)
+
+    def _first(self) -> Grid | Stop:
+        planner = self.planner
+        if planner.freedom is Freedom.NOTHING or not (refusal := self._means.refusal(planner.cost(planner.first))):
+            return planner.first
+        if self.frugal:
+            return refusal
+        if isinstance(coarser := self._affordable(planner.coarser()), Grid):
+            return coarser
+        # No mesh gets to the end, so go as far as a fair one can.
+        return planner.first if refusal.obstacle is Obstacle.BUDGET else list(planner.coarser())[-1]
+
+    def _finer(self, step: Refine) -> Grid | Stop:
+        # Each axis gets more cells, and the steps get shorter.
+        least_work = self.search.work[-1] * step.least ** (self.problem.dimension + 1)
+        if least_work > self._means.seconds:
+            return Stop(Obstacle.BUDGET, least_work)
+        return self._affordable(self.planner.finer(self.search.attempts[-1].plan.grid, step, len(self._from_start)))
+
+    def _affordable(self, grids: Iterator[Grid]) -> Grid | Stop:
+        """The first of the `grids` that the means allow, or else why the very first is refused."""
+        reason = None
+        for grid in grids:
+            if not (refusal := self._means.refusal(self.planner.cost(grid))):
                 return grid
-            self.obstacle = obstacle if grid is grids[-1] else self.obstacle
-        return None
+            reason = reason or refusal
+        return reason or Stop(Obstacle.NO_PROGRESS)
 
-    def _obstacle(self, grid: Grid) -> str:
-        if (needed := self._bytes(grid)) > self._memory:
-            return f"A finer mesh needs {gigabytes(needed)}: run on more nodes, or try --method characteristics."
-        seconds = self._cost(grid).seconds() * self._slowdown
-        if seconds > self._remaining():
-            budget = 2 * (self.problem.budget - self._remaining() + seconds)
-            return (
-                f"A finer mesh would pass the budget: try --set solve.budget={budget:.0f}, or --method characteristics."
-            )
-        return ""
+    def _complete(self, attempt: Attempt) -> None:
+        search, cost = self.search, self.planner.cost(attempt.plan.grid)
+        if attempt.ending is None:
+            self._solve(attempt, cost)
+        search.work[search.judged :] = [cost.spent(attempt.last)]
+        search.correction = search.work[-1] / cost.seconds(attempt.began, attempt.last.time)
+        if attempt.ending in (Ending.DONE, Ending.OVER_BUDGET) and attempt.log.output:
+            self._sharpen(attempt)
+        if attempt.ending is Ending.DONE and self.tolerances.density is not None:
+            self.measure_density(attempt)
+        search.judged += 1
 
-    def _cost(self, grid: Grid) -> cost.Cost:
-        return cost.predict(grid, self.pilot, len(self._skeleton[0]), self._top)
+    def _solve(self, attempt: Attempt, cost: Cost) -> None:
+        means = self._means
+        seconds = _OVERRUN * max(means.seconds, 0.0 if self.frugal else _LAST_CHANCE * self.problem.budget)
+        is_given = self.planner.freedom is Freedom.NOTHING
+        controls = self.planner.controls(attempt.plan, np.inf if is_given else cost.updates_in(seconds))
+        watch = None if is_given else self._watch(cost, means, seconds)
+        self.context.display.expect(means.correction * cost.seconds(attempt.began), self.reference.level_work)
+        carry_out(attempt, self.problem, controls, self.context, watch, cost.effort)
 
-    def _bytes(self, grid: Grid) -> float:
-        return cost.memory(grid.cell, grid.degree, len(grid.cells), grid.a_cells * grid.a_nodes, len(self._skeleton[0]))
+    def _watch(self, cost: Cost, means: Means, seconds: float) -> Watch:
+        """Stops an attempt that has missed, or that cannot reach the next saved time in these `seconds`."""
+        comparison, times, expected = self._comparison(), self.problem.times, means.correction * cost.seconds()
+        # The last mesh that can be afforded runs on, so that the result at least has every saved time.
+        is_last = not self.frugal and expected <= means.seconds < (1 + _NEXT_MESH) * expected
 
-    @staticmethod
-    def _within(plan: Plan, seconds: float) -> Plan:
-        return replace(plan, most_updates=seconds / plan.cost.stage_seconds * plan.grid.dofs)
+        def watch(stepper: DensityStepper, time: float) -> None:
+            if time == times[-1]:
+                return
+            if not is_last and comparison.has_missed(time, stepper.output):
+                raise Breakdown(Ending.MISSED)
+            if means.correction * cost.seconds(time, times[times > time][0]) > _FORECAST_ERROR * seconds:
+                raise Breakdown(Ending.OVER_BUDGET)
 
-    def _remaining(self) -> float:
-        return self.problem.budget - self._work - self.reference.work
+        return watch
+
+    def _sharpen(self, attempt: Attempt) -> None:
+        """Refine the characteristics for as long as that may change the verdict."""
+        search, reference = self.search, self.reference
+        while True:
+            request = search.request = search.request or self._request(attempt)
+            obstacle = reference.obstacle
+            reference.refine(request.target, request.budget, request.later, request.moments)
+            search.request = None
+            if request.is_optional:
+                reference.obstacle = obstacle
+            if request.is_optional or reference.work == request.work:
+                return
+
+    def _request(self, attempt: Attempt) -> Request:
+        reference, left, next_mesh = self.reference, self._means.seconds, _NEXT_MESH * self.search.work[-1]
+        if self.planner.freedom is Freedom.NOTHING or next_mesh > left:
+            next_mesh = np.inf
+        budget = max(reference.work + _REFERENCE_SHARE * left, _REFERENCE_SHARE * self.problem.budget)
+        budget = reference.work + left if self.frugal else budget
+        return self._comparison().request(
+            self.errors(attempt), next_mesh / reference.level_work, reference.work, budget
+        )
+
+    def _comparison(self) -> Comparison:
+        return Comparison(self.problem, self.reference.level, self.tolerances)
+
+    @property
+    def _from_start(self) -> list[Attempt]:
+        return [attempt for attempt in self.search.attempts if attempt.start is None]
+
+    @property
+    def _means(self) -> Means:
+        search, budget = self.search, self.problem.budget
+        if self.frugal:
+            budget = min(budget, fair_seconds(search.alone or 0.0))
+        spent = self.reference.work + sum(search.work) + (search.pilot.work if search.pilot else 0.0)
+        return Means(budget - spent, self._memory, search.correction)

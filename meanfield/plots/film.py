@@ -31,6 +31,11 @@ def filmed_output(result: Result) -> Array | None:
     return film.output if result.actions or film.output is not None else film.value
 
 
+def is_deep(result: Result) -> bool:
+    """If so, a filmed neuron is one of the first layer, and the a beside it is another neuron's."""
+    return result.problem is not None and result.problem.network.layers > 1
+
+
 def history(result: Result) -> tuple[Array, Array]:
     """Every time (K,) at which V is known, filmed or saved, and ‖V − V*‖_μ there."""
     film = film_of(result)

@@ -121,8 +121,10 @@ def feature_motion(result: Result) -> Chart | None:
     }
     if not layers:
         return None
-    caption = "The change of each hidden layer's features since t = 0. A lazy network keeps them all near 0."
-    return replace(_sizes(result, layers, "relative change"), title="How far the features have moved", caption=caption)
+    caption = "The change in each hidden layer's activations since t = 0, over all inputs and neurons. A lazy network keeps them all near 0."
+    return replace(
+        _sizes(result, layers, "root mean square change"), title="How far the features have moved", caption=caption
+    )
 
 
 def _sizes(result: Result, sizes: Mapping[str, Array], label: str) -> Chart:

@@ -8,7 +8,7 @@ import numpy as np
 from meanfield.arrays import Array
 from meanfield.errors import InputError
 from meanfield.model.equation import Shared
-from meanfield.plots.film import film_of, filmed_output
+from meanfield.plots.film import film_of, filmed_output, is_deep
 from meanfield.plots.maps.planes import Plane, centres
 from meanfield.results.result import Result
 from meanfield.solvers.clouds.flow import Flow
@@ -43,7 +43,7 @@ def obstacle(result: Result) -> str:
     """Why this run has no arrows, or nothing."""
     if result.problem is None:
         return "this run lacks its problem"
-    if result.problem.network.layers > 1:
+    if is_deep(result):
         return "a neuron of a deep network has no velocity of its own"
     if result.drive_history is None and (result.problem.equation.target_period or filmed_output(result) is None):
         return "this run did not keep its drive"

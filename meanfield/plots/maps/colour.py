@@ -16,8 +16,8 @@ _SIGNED = LinearSegmentedColormap.from_list(
     "signed", ["#e3f5ff", NEGATIVE, "#1f6cb0", "#16305c", NIGHT, "#55210f", "#b8500f", POSITIVE, "#fff3d1"], 255
 )
 _FAINT_MASS = 0.03  # the share of the mass that lies in the scale's linear part
-_DECADES = 3.5  # the most that the logarithmic part spans
-_LEAST_RANGE = 15  # and the least, as a ratio
+# Of the logarithmic part. What is denser still, such as mass that has collapsed to a point, takes the last colour.
+_LEAST_RANGE, _MOST_RANGE = 15, 1000
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ class Scale:
     def of(cls, frames: Array, signed: bool, least: float) -> "Scale":
         """The scale for all of `frames`, reaching at least `least`."""
         sizes = np.abs(np.nan_to_num(frames, posinf=0, neginf=0))
-        top = max(float(sizes.max()), least) or 1.0
         ordered = np.sort(sizes, axis=None)
         mass = ordered.cumsum(dtype=float)
         knee = ordered[np.searchsorted(mass, _FAINT_MASS * mass[-1])]
-        return cls(float(np.clip(knee, top / 10**_DECADES, top / _LEAST_RANGE)), top, signed)
+        top = float(max(min(ordered[-1], knee * _MOST_RANGE), least)) or 1.0
+        return cls(float(np.clip(knee, top / _MOST_RANGE, top / _LEAST_RANGE)), top, signed)
 
     @property
     def colours(self) -> Colormap:

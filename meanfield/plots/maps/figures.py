@@ -17,7 +17,7 @@ from meanfield.errors import InputError
 from meanfield.model import checks
 from meanfield.plots import style
 from meanfield.plots.charts import paper
-from meanfield.plots.film import evenly, known_time, time_label
+from meanfield.plots.film import evenly, is_deep, known_time, time_label
 from meanfield.plots.maps.arrows import Field
 from meanfield.plots.maps.colour import Scale
 from meanfield.plots.maps.footage import Footage
@@ -131,7 +131,12 @@ class Map:
         if names is None:
             footage = Footage(result, count=count)
             a, first, *others = footage.coordinates
-            return cls(footage, Plane(first, others[0] if signed else a, signed), look, as_filmed)
+            return cls(
+                footage,
+                Plane(first, others[0] if signed or (others and is_deep(result)) else a, signed),
+                look,
+                as_filmed,
+            )
         if len(names) != 2 or len(set(names) & set(allowed)) != 2:
             raise InputError(f"plane is {names!r}. Give two different names from {', '.join(allowed)}.")
         plane = Plane(result.parameters.index(names[0]), result.parameters.index(names[1]), signed)
@@ -195,10 +200,10 @@ class Map:
         bar.minorticks_off()
 
     def _scatter_by_sign(self, theta: Array, ax: Axes, with_legend: bool) -> None:
-        for side, colour, label in (
-            (theta[:, 0] >= 0, style.VERMILION, "$a > 0$"),
-            (theta[:, 0] < 0, style.BLUE, "$a < 0$"),
-        ):
+        groups = [(theta[:, 0] >= 0, style.VERMILION, "$a > 0$"), (theta[:, 0] < 0, style.BLUE, "$a < 0$")]
+        if is_deep(self.result):
+            groups = [(np.full(len(theta), True), style.BLUE, "first layer")]
+        for side, colour, label in groups:
             x, y = theta[side][:, self.plane.pair].T
             ax.scatter(x, y, 5, colour, linewidths=0, alpha=0.7, label=label, rasterized=len(theta) > _MOST_VECTOR_DOTS)
         if with_legend and self.plane.y:

@@ -9,7 +9,7 @@ import numpy as np
 from meanfield.arrays import Array
 from meanfield.errors import InputError
 from meanfield.plots.charts.chart import limits
-from meanfield.plots.film import evenly, film_of, known_time
+from meanfield.plots.film import evenly, film_of, is_deep, known_time
 from meanfield.plots.maps.colour import Scale
 from meanfield.plots.maps.planes import Image, Plane, filmed_images
 from meanfield.results.passive import PassiveNeurons
@@ -51,9 +51,8 @@ class Footage:
         inner = self.coordinates[1:]
         # Dots are coloured by the sign of a, so their two pictures of an inner plane would be the same.
         kinds = (False, True) if self.sources else (True,)
-        return [Plane(i, j, signed) for signed in kinds for i, j in combinations(inner, 2)] + [
-            Plane(j, 0) for j in inner
-        ]
+        among_inner = [Plane(i, j, signed) for signed in kinds for i, j in combinations(inner, 2)]
+        return among_inner if among_inner and is_deep(self.result) else among_inner + [Plane(j, 0) for j in inner]
 
     def resolves(self, t: float) -> bool:
         """Whether the mesh's density is known to be accurate at `t`."""

@@ -1,5 +1,7 @@
 """With one inner weight, the signed mass ∫ a ν(da, w) is a curve."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from meanfield.arrays import Array
@@ -38,11 +40,13 @@ def signed_profile(
     frames = np.array([np.interp(w, *at(time, as_filmed=True), left=0, right=0) for time in footage.film.time])
     w, mass = (w, frames) if t is None else at(t, as_filmed=False)
     scale = Scale.of(frames, True, _LEAST * np.ptp(box[1]) / np.ptp(box[0]))
-    reach, zero = _HEADROOM * max(scale.top, np.abs(mass).max()), np.zeros(len(w))
+    reach, zero = _HEADROOM * max(scale.top, np.abs(frames).max(), np.abs(mass).max()), np.zeros(len(w))
     marks: list[Mark] = [
         Band(w, zero, mass.clip(min=0), colour=POSITIVE, opacity=1),
         Band(w, mass.clip(max=0), zero, colour=NEGATIVE, opacity=1),
         Line(w, mass, colour=style.INK, width=0.9),
     ]
-    y = Axis(r"$\int a\,\nu_t(\mathrm{d}a, w)$", (-reach, reach), knee=scale.knee, ticks=scale.ticks)
+    y = Axis(
+        r"$\int a\,\nu_t(\mathrm{d}a, w)$", (-reach, reach), knee=scale.knee, ticks=replace(scale, top=reach).ticks
+    )
     return Chart("Signed mass", Axis("$w$", tuple(box[0])), y, marks, "The weight that V gives to each feature.")

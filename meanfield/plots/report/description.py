@@ -1,6 +1,7 @@
 """What was solved, in words and formulas, for a reader who has only the report."""
 
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from meanfield.model.initial import Gaussian, InitialLaw, Mixture, Uniform
 from meanfield.model.problem import Problem
@@ -9,6 +10,7 @@ from meanfield.model.rules.policy_gradient import PolicyGradient
 from meanfield.model.rules.q_learning import QLearning
 from meanfield.model.rules.residual import AttachedTarget, ResidualGradient
 from meanfield.model.rules.td import TD
+from meanfield.plots.film import is_deep
 from meanfield.results.result import Result
 
 _LISTED_PARAMETERS = 6
@@ -59,16 +61,16 @@ def title(result: Result) -> str:
     if (problem := result.problem) is None:
         return f"Learning a value function: {method}"
     rule = _rule(problem).words
-    return f"{rule[0].upper()}{rule[1:]} on {_source(problem.process) or _count(problem.process.size)}: {method}"
+    return f"{rule[0].upper()}{rule[1:]} on {_name(problem.process) or _count(problem.process.size)}: {method}"
 
 
 def _summary(result: Result) -> str:
     names = result.parameters if len(result.parameters) <= _LISTED_PARAMETERS else (*result.parameters[:2], "…")
     goal = "to act in" if result.actions else "the value V of"
-    return (
-        f"A neural network learns {goal} {_count(len(result.states))} over the training time t. "
-        f"Each neuron has the parameters ({', '.join(names)}), and ν is their distribution."
-    )
+    neurons = f"Each neuron has the parameters ({', '.join(names)}), and ν is their distribution."
+    if is_deep(result):
+        neurons = f"Each neuron of its first layer has the parameters ({', '.join(names[1:])})."
+    return f"A neural network learns {goal} {_count(len(result.states))} over the training time t. {neurons}"
 
 
 def _entries(result: Result) -> list[Entry]:
@@ -84,10 +86,12 @@ def _entries(result: Result) -> list[Entry]:
 
 def _symbols(result: Result) -> dict[str, str]:
     optimal = "the optimal value" if result.actions else "the true value"
+    inner = ", its input weights w and its bias b" if "b" in result.parameters else " and its input weights w"
+    if result.problem and result.problem.network.width:
+        inner = " and its centre w"
     defined = {
         "V, V*": f"The value that the network gives each state s, and {optimal}, which it should learn.",
-        "a, w, b" if "b" in result.parameters else "a, w": "One neuron's parameters θ: its output weight a"
-        + (", its input weights w and its bias b." if "b" in result.parameters else " and its input weights w."),
+        "a, w, b" if "b" in result.parameters else "a, w": f"One neuron's parameters θ: its output weight a{inner}.",
         "ν": "The distribution of the neurons over their parameters. A wide network is a sample from it.",
         "α": "The scale of the output. At 1 the neurons move far (mean field); far above 1 they hardly move (lazy).",
         "μ": "How often training visits each state. ‖·‖μ is the root mean square with these weights.",
@@ -100,12 +104,16 @@ def _symbols(result: Result) -> dict[str, str]:
     return defined
 
 
+def _name(process: Process) -> str:
+    """Of a process that has one."""
+    section = process.origin.section if process.origin else {}
+    return f"the {section['builtin']} process" if "builtin" in section else section.get("gymnasium", "")
+
+
 def _source(process: Process) -> str:
     section = process.origin.section if process.origin else {}
-    if "builtin" in section:
-        return f"the {section['builtin']}"
-    files = (section.get(key) for key in ("gymnasium", "data", "transitions", "arrays"))
-    return next((str(name).rpartition("/")[2] for name in files if name), "")
+    files = (PurePath(section[key]).name for key in ("data", "transitions", "arrays") if section.get(key))
+    return _name(process) or next(files, "")
 
 
 def _count(states: int) -> str:

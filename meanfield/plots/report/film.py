@@ -53,8 +53,7 @@ def player(result: Result) -> Player:
         "actions": result.actions,
     }
     # One map and V come first, so that they are in sight together on any screen.
-    curves = [*map(plotly.figure, charts)]
-    return Player(footage, drawn, [*drawn.figures[:1], *curves[:2], *drawn.figures[1:], *curves[2:]], script)
+    return Player(footage, drawn, [*drawn.figures[:1], *map(plotly.figure, charts), *drawn.figures[1:]], script)
 
 
 def _affordable(result: Result) -> int | None:

@@ -8,7 +8,7 @@ from matplotlib.colors import to_hex
 from meanfield.arrays import Array
 from meanfield.plots import style
 from meanfield.plots.charts.chart import Axis
-from meanfield.plots.film import evenly
+from meanfield.plots.film import evenly, is_deep
 from meanfield.plots.maps.arrows import Arrows, Field, obstacle
 from meanfield.plots.maps.colour import Scale
 from meanfield.plots.maps.figures import quantity
@@ -122,12 +122,14 @@ class _Neurons:
         if (theta := footage.film.particles) is not None:
             self.places = {j: Packed(theta[..., j].astype(np.float32), Change.BY_FRAME) for j in footage.coordinates}
             self.paths = {j: Packed(self.places[j].values[:, :_TRAILS].T, Change.GROWING) for j in footage.coordinates}
-            self.positive = Packed((theta[..., 0] >= 0).astype(np.uint8), Change.BY_FRAME)
+            self.orange = Packed(
+                ((theta[..., 0] >= 0) & (not is_deep(footage.result))).astype(np.uint8), Change.BY_FRAME
+            )
 
     def traces(self, plane: Plane, x: Axis, y: Axis) -> list[Json]:
         if not self.places:
             return []
-        by_sign = {"color": self.positive, "colorscale": [(0, style.BLUE), (1, style.VERMILION)], "cmin": 0, "cmax": 1}
+        by_sign = {"color": self.orange, "colorscale": [(0, style.BLUE), (1, style.VERMILION)], "cmin": 0, "cmax": 1}
         trails = {"layer": "trails", "type": "scatter", "x": self.paths[plane.x], "y": self.paths[plane.y]}
         trails |= {"mode": "lines", "line": {"color": _ON_DARK if self.on_dark else style.INK, "width": 0.7}}
         dots = {"layer": "neurons", "type": "scatter", "x": self.places[plane.x], "y": self.places[plane.y]}

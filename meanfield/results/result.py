@@ -237,9 +237,10 @@ class Result:
             facts["density"] = self._density_fact(self.density_error)
         facts["work"] = f"{self.dofs:,} unknowns, {self.stages:,} stages, {self.seconds:.1f} s"
         if check := self.cross_check:
+            measure = f" and {check.measure_slope:.2f} for the measure" if np.isfinite(check.measure_slope) else ""
             facts["cross-check"] = (
-                f"{'passed' if check.passed else 'FAILED'}: slope {check.slope:.2f} for V and "
-                f"{check.measure_slope:.2f} for the measure, N = {check.widths[0]:,} to {check.widths[-1]:,}"
+                f"{'passed' if check.passed else 'FAILED'}: slope {check.slope:.2f} for V{measure}, "
+                f"N = {check.widths[0]:,} to {check.widths[-1]:,}"
             )
         return facts | ({"note": self.message} if self.message else {})
 

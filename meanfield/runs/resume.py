@@ -82,8 +82,8 @@ class Opening:
 
     def _go_on(self, record: JobRecord) -> JobRecord:
         workspace = self.workspace = Workspace(self.ledger, record.name, record.method)
-        if record.format < FORMAT:
-            migration.convert_checkpoint(workspace, record, self.problem, self.display)
+        if record.format < FORMAT and migration.convert_checkpoint(workspace, record, self.problem, self.display):
+            record = replace(record, continues=False)  # the checkpoint has all that it needs of the earlier result
         if record.is_solved or (record.problem, record.format) == (self.settings, FORMAT):
             return record
         workspace.store(self.problem)

@@ -51,7 +51,7 @@ type Seen = dict[str, Array]
 """What a task has observed, with a row for each saved time or each time of the film."""
 
 
-def written_files(root: Path) -> dict[Path, int]:
+def written_files(root: Path) -> dict[Path, int | None]:
     """The files that format 1 wrote in `root`, known by their exact names and, where users edit, by their content."""
     import h5py
 
@@ -62,10 +62,11 @@ def written_files(root: Path) -> dict[Path, int]:
     files += [root / name for name in (RESULT, FILM, *["density.vtkhdf"] * has_mesh) if h5py.is_hdf5(root / name)]
     report = root / "report.html"
     files += [report] if report.is_file() and _REPORT_END.search(report.read_bytes()) else []
-    real = root.resolve()
-    return {
-        path: checksum(path) for path in files if path.is_file() and path.resolve() == real / path.relative_to(root)
-    }
+    # An entry for a file that was never written lets an empty tasks/ go with the rest.
+    files += [path.parent.with_name("tasks") / f"{0:024}.npz" for path in files if path.name == "shared.npz"]
+    direct = [path for path in files if path.resolve() == root.resolve() / path.relative_to(root)]
+    unwritten = dict.fromkeys(path for path in direct if path.parent.name == "tasks")
+    return unwritten | {path: checksum(path) for path in direct if path.is_file()}
 
 
 def job_record(root: Path, stored: dict[str, Any]) -> JobRecord:

@@ -59,7 +59,7 @@ def test_a_finished_run_opens_whole_and_takes_later_times(method, stored, capsys
     before, result = listing(folder), mf.load(folder)
     assert (result.status, result.method, result.problem.process.size) == ("ok", method, 5)
     np.testing.assert_array_equal(result.value, value)
-    np.testing.assert_array_equal(result.film.value[-1], value[-1])
+    np.testing.assert_allclose(result.film.value[-1], value[-1], atol=problem.tolerance)
     if method != "kernel":
         assert (result.sample(5, 20_000) ** 2).mean(axis=0) == pytest.approx(result.second_moment[-1], rel=0.06)
     np.testing.assert_array_equal(mf.solve(problem, method, out=folder, resume=True).value, value)

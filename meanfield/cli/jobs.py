@@ -4,9 +4,10 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from meanfield.analysis.cross_check import with_cross_check
+from meanfield.analysis.cross_check import expected_seconds, with_cross_check
 from meanfield.compute.ranks import Ranks
 from meanfield.compute.shards import copy_durably
+from meanfield.compute.threads import thread_count
 from meanfield.errors import InputError
 from meanfield.model.problem import Problem
 from meanfield.results.folder import load, read_summary
@@ -28,7 +29,11 @@ def execute(
     with showing_progress() as display:
         for note in problem.process.notes:
             display.say(f"note: {note}")
-        sequel = Sequel(with_cross_check) if with_report else None
+        sequel = (
+            Sequel(with_cross_check, expected_seconds(problem) / thread_count(threads, ranks.size))
+            if with_report
+            else None
+        )
         result = run_job(problem, method, ranks, display, output, sequel, threads)
     print(result)
     for failure in result.cross_check.failures if result.cross_check else []:

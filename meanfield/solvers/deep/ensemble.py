@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from meanfield.arrays import Array
-from meanfield.compute.memory import gigabytes, memory_limit
+from meanfield.compute.memory import memory_limit
 from meanfield.compute.ranks import Ranks
 from meanfield.errors import InputError
 from meanfield.model.problem import Problem
@@ -14,7 +14,7 @@ from meanfield.results.frames import Frames
 from meanfield.results.result import Film, Result
 from meanfield.solvers.clouds.particles import least_accuracy
 from meanfield.solvers.clouds.verdict import round_off, round_off_fault
-from meanfield.solvers.deep.learner import network_bytes, weight_count
+from meanfield.solvers.deep.learner import require_fit, weight_count
 from meanfield.solvers.deep.limit import RATIO, Level, Limit
 from meanfield.solvers.deep.members import Member, even_start, film_times_of, in_batches, trained
 from meanfield.solvers.deep.rare import rarest_share
@@ -35,11 +35,7 @@ _STREAM = 19  # keeps these networks independent of those of other methods
 
 def check(problem: Problem, ranks: Ranks) -> None:
     _refuse(problem)
-    if (needed := network_bytes(problem, FIRST_WIDTH)) > (limit := memory_limit(ranks) / ranks.size):
-        raise InputError(
-            f"The ensemble's networks need {gigabytes(needed)} each for {problem.equation.size:,} inputs, and a rank "
-            f"has {gigabytes(limit)}. Use fewer ranks on each node, or --method particles with a small particles.width."
-        )
+    require_fit(problem, FIRST_WIDTH, "use --method particles with a small particles.width", ranks)
 
 
 def forecast(problem: Problem) -> str:

@@ -3,8 +3,10 @@
 import numpy as np
 
 from meanfield.arrays import Array
+from meanfield.compute.memory import gigabytes, memory_limit
 from meanfield.compute.ranks import Ranks
 from meanfield.compute.shards import Shards
+from meanfield.errors import InputError
 from meanfield.model.problem import Problem
 from meanfield.solvers.deep.layers import Pass, Profile, Weights
 from meanfield.solvers.work import SECONDS_PER_STAGE
@@ -30,6 +32,17 @@ def weight_count(problem: Problem, width: int) -> int:
 def network_bytes(problem: Problem, width: int) -> float:
     activations = problem.network.layers * problem.equation.size * width
     return 8.0 * (_VECTORS * weight_count(problem, width) + _ACTIVATIONS * activations)
+
+
+def require_fit(problem: Problem, width: int, remedy: str, ranks: Ranks) -> None:
+    """Refuse a network that one rank cannot hold. Collective."""
+    if (needed := network_bytes(problem, width)) > (limit := memory_limit(ranks) / ranks.size):
+        widths = 2 ** np.arange(width.bit_length())
+        fitting = max((n for n in widths.tolist() if network_bytes(problem, n) <= limit), default=1)
+        raise InputError(
+            f"A deep network of width {width:,} needs about {gigabytes(needed)}, and a rank has {gigabytes(limit)}, "
+            f"enough for a width of {fitting:,}. More ranks do not help, so {remedy}."
+        )
 
 
 class DeepLearner(Learner):

@@ -6,13 +6,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from meanfield.arrays import Array
-from meanfield.compute.memory import gigabytes, memory_limit
+from meanfield.compute.memory import gigabytes
 from meanfield.compute.ranks import Ranks
-from meanfield.errors import InputError
 from meanfield.model.problem import Problem
 from meanfield.results.result import Result
 from meanfield.solvers.clouds.particles import check_steps, train
-from meanfield.solvers.deep.learner import DeepLearner, network_bytes, weight_count
+from meanfield.solvers.deep.learner import DeepLearner, network_bytes, require_fit, weight_count
 from meanfield.solvers.deep.members import film_times_of, independent_start
 from meanfield.solvers.deep.scope import check_deep, motion_series, with_scaling_note
 from meanfield.stepping.context import Context
@@ -49,14 +48,7 @@ class _Descent(DescentStepper, _WithNeurons):
 
 def check(problem: Problem, ranks: Ranks) -> None:
     check_deep(problem)
-    width = problem.particles.width
-    if (needed := network_bytes(problem, width)) > (limit := memory_limit(ranks) / ranks.size):
-        fitting = max((n for n in 2 ** np.arange(20) if network_bytes(problem, int(n)) <= limit), default=1)
-        raise InputError(
-            f"A deep network of width {width:,} needs about {gigabytes(needed)} on each rank, and a rank has "
-            f"{gigabytes(limit)}. More ranks do not help: lower particles.width to {fitting}, or use --method ensemble "
-            "for the limit of infinite width."
-        )
+    require_fit(problem, problem.particles.width, "lower particles.width, or use --method ensemble", ranks)
     check_steps(problem, ranks)
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from meanfield.cli.finite_size import finite_size
 from meanfield.cli.options import (
     Every,
     Method,
@@ -81,6 +82,7 @@ def solve(
 
 app.command()(validate)
 app.command()(steady)
+app.command("finite-size")(finite_size)
 
 
 @app.command()

@@ -1,8 +1,8 @@
 """Run folders of format 1, as version 0.2.0 wrote them. All that is known of that format is here.
 
 Its results and frames read as they are, but it kept no record of its files. Its checkpoints belonged to a journal of
-named tasks: tasks/ holds what the finished ones saw, and a numbered folder the one under way. The density or the neurons
-are taken over from these, and the work that only judges them is done again.
+named tasks: tasks/ holds what the finished ones saw, and a numbered folder the one under way. The density or the
+neurons are taken over from these, and the work that only judges them is done again.
 """
 
 import hashlib

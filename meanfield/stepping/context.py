@@ -13,18 +13,6 @@ from meanfield.compute.ranks import Ranks
 from meanfield.compute.shards import Shards
 from meanfield.errors import Stopped
 
-type Record = dict[str, Array]
-"""Small arrays that are the same on every rank."""
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """A stepper between two steps: what all ranks share, and this rank's rows with their keys."""
-
-    shared: Record
-    keys: Array
-    rows: dict[str, Array]
-
 
 class Display:
     """Receives progress. This one shows only messages, on rank 0."""
@@ -42,30 +30,6 @@ class Display:
 
     def progress(self, task: str, fraction: float) -> None:
         """`fraction` of `task` is done."""
-
-
-class Journal:
-    """Receives checkpoints. This one keeps nothing.
-
-    A solve is a deterministic sequence of named tasks. To resume it, run it again: finished tasks are recalled,
-    and the one that was under way is restored.
-    """
-
-    def knows(self, task: str) -> bool:
-        """Whether `task` has finished or was under way."""
-        return False
-
-    def recall(self, task: str) -> Record | None:
-        return None
-
-    def remember(self, task: str, record: Record) -> None:
-        """`task` has finished with `record`."""
-
-    def restore(self, task: str) -> tuple[Record, Shards] | None:
-        return None
-
-    def offer(self, task: str, snapshot: Callable[[], Snapshot]) -> None:
-        """Called on every rank after every step. It may save the snapshot, and may raise Stopped."""
 
 
 class Stepper(Protocol):
@@ -110,7 +74,6 @@ class Context:
 
     ranks: Ranks = field(default_factory=Ranks)
     display: Display = field(default_factory=Display)
-    journal: Journal = field(default_factory=Journal)
     frames: Path | None = None
     earlier: Path | None = None  # the folder of a finished run of the same problem to an earlier time
     checkpoints: Checkpoints = field(default_factory=Checkpoints)

@@ -218,7 +218,7 @@ def test_a_run_that_is_stopped_again_and_again_ends_as_an_unbroken_one(method, s
 
 
 def started(folder, ranks, until, *options):
-    """A `run` that has saved a checkpoint in a task whose name holds `until`."""
+    """A `run` that has saved a checkpoint with a place whose name holds `until`."""
     line = [*launcher(ranks), BIN / "meanfield", "run", WALK, "--out", folder, "--resume", "--checkpoint-every", "0.02"]
     job = subprocess.Popen([*line, *options], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     deadline = time.monotonic() + 200
@@ -243,7 +243,7 @@ def finish(folder, unbroken, ranks=1):
 
 
 def test_kills_lose_nothing_on_any_number_of_ranks(unbroken, tmp_path):
-    for ranks, task in [(1, "error estimate"), (2, "mesh 1"), (1, "cross-check")]:
+    for ranks, task in [(1, "/reference/"), (2, "/fem/mesh-1"), (1, "/sequel/")]:
         job = started(tmp_path, ranks, task)
         for process in [psutil.Process(job.pid), *psutil.Process(job.pid).children(recursive=True)][::-1]:
             subprocess.run(["kill", "-9", str(process.pid)], capture_output=True)
@@ -255,7 +255,7 @@ def test_kills_lose_nothing_on_any_number_of_ranks(unbroken, tmp_path):
     ("number", "ranks"), [(signal.SIGTERM, 2), (signal.SIGUSR1, 2), (signal.SIGINT, 2), (signal.SIGINT, 1)]
 )
 def test_a_signal_saves_and_exits_4(number, ranks, tmp_path):
-    job = started(tmp_path, ranks, "error estimate")
+    job = started(tmp_path, ranks, "/reference/")
     job.send_signal(number)
     message = job.communicate(timeout=60)[1]
     assert job.returncode == 4
@@ -263,7 +263,7 @@ def test_a_signal_saves_and_exits_4(number, ranks, tmp_path):
 
 
 def test_a_second_job_is_refused(tmp_path):
-    job = started(tmp_path, 1, "error estimate")
+    job = started(tmp_path, 1, "/reference/")
     job.send_signal(signal.SIGSTOP)
     try:
         done = command("run", WALK, "--out", tmp_path, "--resume")
@@ -286,7 +286,7 @@ def stop_after_steps(problem, method, folder, count, monkeypatch):
 def test_a_damaged_checkpoint_or_a_full_disk_loses_nothing_older(tmp_path, monkeypatch, capsys):
     problem = case("walk5", "particles.step=0.5")
     stop_after_steps(problem, "particles", tmp_path, 20, monkeypatch)
-    newest = max(tmp_path.glob("checkpoints/*/0*/theta.0.npy"))
+    newest = max(tmp_path.glob("checkpoints/*/0*/*/theta.0.npy"))
     newest.write_bytes(newest.read_bytes()[:-8] + bytes(8))
 
     def full(_):
@@ -320,7 +320,7 @@ def test_later_times_extend_a_run_while_its_mesh_suffices(tmp_path, capsys):
 
 
 def test_later_times_start_again_where_the_mesh_does_not_suffice(tmp_path, capsys):
-    mf.solve(case("ring-bump", "solve.times=[0, 0.1]"), out=tmp_path)
-    longer = mf.solve(case("ring-bump", "solve.times=[0, 0.1, 30]"), out=tmp_path, resume=True)
-    assert "starting again" in capsys.readouterr().err
+    mf.solve(case("ring-bump", "solve.times=[0, 0.1]"), "fem", out=tmp_path)
+    longer = mf.solve(case("ring-bump", "solve.times=[0, 0.1, 30]"), "fem", out=tmp_path, resume=True)
+    assert "started again" in capsys.readouterr().err
     assert longer.status == "ok"

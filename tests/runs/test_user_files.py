@@ -41,7 +41,7 @@ COSTLY = {
 STARTS = {"finished": "particles", "stopped": "particles", "fem": "fem", "stopped-flow": "particles"}
 NAMES = ("notes.txt", "model_100.pt", "mine.0.npy", "keys.old.npy", "000009/a.npz", "times-9/b", "x.partial", "0/.c")
 # Names that commands would like to use themselves.
-WANTED = ("report.html", "density.vtkhdf", "finite_size.nc", "steady.nc", "summary.json.partial", ".staging/d")
+WANTED = ("report.html", "density.vtkhdf", "steady.nc", "summary.json.partial", ".staging/d")
 
 
 def meanfield(*arguments):

@@ -9,6 +9,7 @@ from scipy.optimize import brentq
 
 from meanfield.arrays import Array
 from meanfield.errors import InputError
+from meanfield.model import checks
 from meanfield.model.equation import DIVERGENCE
 from meanfield.model.parametric import ParametricModel
 from meanfield.model.problem import checked_times
@@ -16,9 +17,11 @@ from meanfield.model.processes.process import Process
 from meanfield.model.rules.drive import Rule
 from meanfield.model.rules.td import TD
 from meanfield.results.result import Status
+from meanfield.stepping.agreement import until_agreed
 
 _MAX_IMPLICIT_WEIGHTS = 300  # LSODA's stiff steps build a p × p matrix by differences
 _COARSEST = 1e-6  # longer steps can jump over a blow-up, and two such runs could agree
+_TIGHTER = 30.0  # each run's steps are this many times more accurate
 _FINEST = 1e-13  # about the least relative error that scipy's integrators accept
 _STIFF = 2000.0  # the initial rate times the horizon, beyond which steps are implicit from the start
 _EXPLICIT_STEPS = 20_000  # a flow that needs more has turned stiff
@@ -51,16 +54,28 @@ def parametric_td(
     saved = checked_times(np.asarray(times))
     if model.size != process.size:
         raise InputError(f"The model gives {model.size} values for {process.size} states. Give one for each state.")
-    if not 0 < alpha < np.inf:
-        raise InputError(f"alpha is {alpha}. Give a positive number.")
-    if not 1e-10 <= tolerance < 1:
-        raise InputError(f"tolerance is {tolerance}. Give a number from 1e-10 to below 1, such as 1e-6.")
-    flow, accuracy = _Flow(process, model, alpha, rule or TD()), min(tolerance / 30, _COARSEST)
-    last, estimate = flow.run(saved, accuracy), np.inf
-    while estimate > tolerance and accuracy > _FINEST and not last.fault:
-        accuracy = max(accuracy / 30, _FINEST)
-        before, last = last, flow.run(saved, accuracy)
-        estimate = last.distance(before, flow.scale) + accuracy
+    alpha = checks.number(alpha, "alpha", checks.TINY, 1e300, "Give a positive number.")
+    tolerance = checks.number(
+        tolerance, "tolerance", 1e-10, 0.999, "Give one from 1e-10 to below 1, such as 1e-6."
+    )
+    flow, first = _Flow(process, model, alpha, rule or TD()), min(tolerance / _TIGHTER, _COARSEST)
+    if len(flow.drive.inputs) != process.size or flow.drive.by_action(np.zeros(process.size)):
+        raise InputError(
+            "A parametric model has one value for each state, so it takes no control. Use mf.TD()."
+        )
+    accuracies = np.append(np.exp(np.arange(np.log(first), np.log(_FINEST), -np.log(_TIGHTER))), _FINEST)
+
+    def miss(coarser: _Run, finer: _Run) -> float:
+        return finer.distance(coarser, flow.scale) + finer.accuracy
+
+    runs: list[_Run] = []
+    until_agreed(
+        runs,
+        lambda level: flow.run(saved, accuracies[level]),
+        lambda coarser, finer: bool(finer.fault) or miss(coarser, finer) <= tolerance,
+        len(accuracies),
+    )
+    last, estimate = runs[-1], miss(*runs[-2:])
     status: Status = "ok"
     message = ""
     if last.diverged_at is not None:
@@ -78,6 +93,7 @@ class _Run:
     value: Array
     diverged_at: float | None
     fault: str
+    accuracy: float
 
     def distance(self, other: "_Run", scale: float) -> float:
         """The largest relative difference, in V or in the time of divergence."""
@@ -131,4 +147,4 @@ class _Flow:
                 saved.extend(solver.dense_output()(due).T)
         moved = np.reshape(saved, (-1, len(start)))
         value = np.reshape([self.value(u) for u in saved], (-1, self.model.size))
-        return _Run(self.model.start + moved / self.alpha, value, diverged_at, fault)
+        return _Run(self.model.start + moved / self.alpha, value, diverged_at, fault, accuracy)

@@ -70,6 +70,7 @@ def solve(problem: Problem, context: Context) -> Result:
         with context.keeping("kernel", _Progress, lambda: _Progress(np.zeros(len(problem.times)))) as progress:
             level, advice = _refine(problem, progress, context)
         details = {"kernel": f"{SCRAMBLES} scrambles of {neuron_count(problem, progress.points):,} points"}
+    film_value = problem.drive.value(level.film_output)
     cut_short = level.diverged_at is None and len(level.output) < len(problem.times)
     return conclude(
         problem,
@@ -82,7 +83,7 @@ def solve(problem: Problem, context: Context) -> Result:
         "V grows without bound, but the errors of K_0 could be the cause." if cut_short else "",
         dofs=problem.equation.size,
         details=details,
-        film=Film(level.film_time, problem.drive.value(level.film_output), output=level.film_output),
+        film=Film(level.film_time, film_value, output=None if film_value is level.film_output else level.film_output),
     )
 
 

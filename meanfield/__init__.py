@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from meanfield import problems as problems
     from meanfield.analysis.cross_check import cross_check as cross_check
     from meanfield.analysis.distances import distance as distance
+    from meanfield.analysis.finite_size import FiniteSize as FiniteSize
+    from meanfield.analysis.finite_size import finite_size as finite_size
     from meanfield.analysis.lazy import LazyLimit as LazyLimit
     from meanfield.analysis.lazy import kernel_along as kernel_along
     from meanfield.analysis.lazy import kernel_drift as kernel_drift
@@ -58,6 +60,8 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `meanfield --help` loads no numerical library.
 _HOMES = {
+    "FiniteSize": "analysis.finite_size",
+    "finite_size": "analysis.finite_size",
     "AverageWarning": "results.density",
     "distance": "analysis.distances",
     "Scheme": "model.settings",

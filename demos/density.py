@@ -1,7 +1,7 @@
 """The density of the neurons as they learn, from the finite-element solver.
 
 Gaussian bumps have one inner weight, their centre w, so ν_t lives in a plane. It gathers onto filaments at the
-extrema of g, and these carry their output weights far beyond the initial spread.
+centres where a bump helps most, and these carry their output weights far beyond the initial spread.
 
 (a–d) The density: the mesh's while that resolves it, and then a count of passive neurons. (e) V against V*.
 (f) What is left to learn. (g) The entropy, which falls as the filaments thin.

@@ -31,7 +31,8 @@ def main(out: Path, quick: bool = False) -> dict[str, float]:
     plots.density(pde, end, passive, plane=PLANE, bins=bins, colorbar=False)
     image, box = passive.images[0], np.array([passive.get_xlim(), passive.get_ylim()])
     counted, judged = (run.marginal(end, PLANE, bins, box).values.T for run in (shown, judge))
-    network.imshow(counted, image.cmap, image.norm, aspect="auto", origin="lower", extent=image.get_extent())
+    alike = {"aspect": "auto", "origin": "lower", "interpolation": "antialiased", "interpolation_stage": "data"}
+    network.imshow(counted, image.cmap, image.norm, extent=image.get_extent(), **alike)
     network.set(xlabel="$w$", ylabel="$b$", title=f"{width:,} particles")
     bar = figure.colorbar(image, cax=network.inset_axes((1.03, 0, 0.045, 1)), extend="max", label=r"$\nu_t(w, b)$")
     bar.set_ticks([0, 0.01, 0.1], labels=["0", "0.01", "0.1"])

@@ -20,7 +20,7 @@ from meanfield import plots, problems
 DOCS = Path(__file__).parent
 DEMOS = DOCS.parent / "demos"
 ANIMATION = "animation"
-IMAGE_WIDTH = 1600
+IMAGE_WIDTH = 1500
 ANIMATION_NEURONS = 1 << 20  # grain would both show and make the file large
 MOST_GIF_BYTES = 3_000_000
 INTRODUCTION = """# Gallery
@@ -57,7 +57,7 @@ def entry(name: str, images: Path, quick: bool) -> str:
         with Image.open(Path(out) / f"{name}.png") as figure:
             small = figure.convert("RGB")
     small.thumbnail((IMAGE_WIDTH, IMAGE_WIDTH), Image.Resampling.LANCZOS)
-    small.quantize(method=Image.Quantize.MAXCOVERAGE).save(images / f"{name}.png", optimize=True)
+    small.save(images / f"{name}.png", optimize=True)
     title, _, words = (markdown(part).strip() for part in demo["__doc__"].strip().partition("\n"))
     claims = "\n".join(line for line in printed.getvalue().strip().splitlines() if out not in line)
     size = ", at its quick size," if quick else ""

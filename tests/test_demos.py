@@ -84,8 +84,8 @@ def long_horizon(figures):
 
 
 PUBLISHED = {
-    density: {"start": 0.783, "error": 0.380, "spread": 2.27},
-    filaments: {},
+    density: {"start": 0.783, "error": 0.380, "spread": 2.27, "entropy_lost": 38.0},
+    filaments: {"mesh": 1.17, "passive": 0.43, "network": 0.45},
     convergence: {"slope": -0.49, "measure_slope": -0.50},
     spiral: {},
     theorem_1a: {"rate": 1.376e-3, "predicted": 1.362e-3},

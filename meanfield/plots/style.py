@@ -99,7 +99,7 @@ def save(figure: Figure, stem: Path) -> None:
     """Letter the panels, as a paper's caption needs, and write `stem`.png and `stem`.pdf."""
     panels = [ax for ax in figure.axes if ax.axison and ax.get_label() != "<colorbar>"]
     for letter, ax in zip(ascii_lowercase, panels if len(panels) > 1 else [], strict=False):
-        ax.annotate(letter, (0, 1), (-16, 8), "axes fraction", "offset points", fontsize="large", fontweight="bold")
+        ax.annotate(f"({letter})", (0, 1), (-4, 7), "axes fraction", "offset points", ha="right", fontweight="bold")
     stem.parent.mkdir(parents=True, exist_ok=True)
     for suffix in ("png", "pdf"):
         figure.savefig(f"{stem}.{suffix}", dpi=200)

@@ -121,7 +121,8 @@ def feature_motion(result: Result) -> Chart | None:
     }
     if not layers:
         return None
-    caption = "The change in each hidden layer's activations since t = 0, over all inputs and neurons. A lazy network keeps them all near 0."
+    caption = "The change in each hidden layer's activations since t = 0, over all inputs and neurons. "
+    caption += "A lazy network keeps them all near 0."
     return replace(
         _sizes(result, layers, "root mean square change"), title="How far the features have moved", caption=caption
     )

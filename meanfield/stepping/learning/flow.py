@@ -20,8 +20,9 @@ BUDGET_SHARE = 0.25  # of solve.budget, for one march
 _STAGES_ALWAYS_ALLOWED = 10_000  # a wide network may take as long as it needs; the budget stops ever shorter steps
 _ROUGH_SLACK = 10.0  # ROS2's estimate is the error of a step of first order, far above that of the step it takes
 _FIRST_REACH = 0.5  # the first step, times the fastest rate
-_REVIEW_EVERY = 16  # steps between choices of the scheme
-_HELD_BACK = 0.55  # explicit steps that average this share of the stable length are limited by stability
+_REVIEW_EVERY = 24  # steps between choices of the scheme
+_STABLE = 0.9  # of the limit of stability. At the limit, errors would stay as large as they are allowed to be.
+_HELD_BACK = 0.6  # explicit steps that average this share of the stable length are limited by it
 _EXPLICIT_STEPS = 100  # if fewer than these remain, the scheme stays explicit
 _NOISE = 3  # the random stream
 
@@ -33,8 +34,8 @@ class FlowState(LearningState):
     modes: Modes | None = None  # the implicit ones, where the outputs are many
     tries: int = 0
     reviewed_at: float = 0.0  # the time when the scheme was last chosen
-    next_review: int = _REVIEW_EVERY  # in tries
-    setbacks: int = 0  # how often implicit steps have not paid
+    stable: float = math.inf  # the longest explicit step, as of then
+    next_attempt: int = 0  # at implicit steps, in tries
     # With noise, each span between two stops has its own Brownian path, and steps are its halves, quarters, and so on.
     span: int = 0
     span_start: float = 0.0
@@ -84,6 +85,8 @@ class AdaptiveStepper(LearningStepper[FlowState]):
     @np.errstate(all="ignore")  # a step that overflows is rejected
     def advance(self, until: float) -> None:
         state, stop, force = self.state, self._next_stop(until), None
+        if not state.implicit:
+            state.dt = min(state.dt, state.stable)
         if self.equation.is_noisy:
             length = stop - state.span_start
             share = next_half(state.span_done, state.dt / length)
@@ -107,8 +110,8 @@ class AdaptiveStepper(LearningStepper[FlowState]):
             self._arrive(end)
         if state.stages > _STAGES_ALWAYS_ALLOWED and state.seconds > BUDGET_SHARE * self.problem.budget:
             raise Breakdown(Ending.OVER_BUDGET)
-        if state.tries >= state.next_review:
-            self._choose_scheme(max(until, self.problem.times[-1]))
+        if state.tries % _REVIEW_EVERY == 0:
+            self._review(max(until, self.problem.times[-1]))
 
     def _field(self, y: Array, out: Array) -> Array:
         output = self.learner.output(y)
@@ -152,24 +155,23 @@ class AdaptiveStepper(LearningStepper[FlowState]):
         size = modes.shapes.shape[1] if modes else self.equation.size
         return 2 * self._implicit.stages + 0.5 + self.learner.linearise_stages(size, modes is not None)
 
-    def _choose_scheme(self, end: float) -> None:
+    def _review(self, end: float) -> None:
         """Try implicit steps once stability holds the explicit ones back, and keep them for as long as they pay."""
-        state, stable = self.state, self._explicit.reach / max(self.stiffness(), 1e-300)
-        mean_dt, wait = (state.time - state.reviewed_at) / _REVIEW_EVERY, _REVIEW_EVERY
+        state = self.state
+        state.stable = stable = self._stable_step()
+        mean_dt, state.reviewed_at = (state.time - state.reviewed_at) / _REVIEW_EVERY, state.time
         if state.implicit:
             # Steps that are still growing get the benefit of the doubt.
             state.implicit = max(mean_dt, state.dt) / self._step_cost(True) > stable / self._step_cost(False)
             if not state.implicit:
-                state.setbacks += 1
-                state.dt, wait = min(state.dt, stable), _REVIEW_EVERY * 2**state.setbacks
-        else:
-            mean_dt /= 2**state.setbacks
-            wait *= 2**state.setbacks
+                state.next_attempt = 2 * state.tries  # so attempts that do not pay take ever less of the work
+        elif state.tries >= state.next_attempt:
             state.implicit = mean_dt > _HELD_BACK * stable and end - state.time > _EXPLICIT_STEPS * stable
-            wait = _REVIEW_EVERY if state.implicit else wait
         state.modes = None
         if state.implicit and self.equation.size > FEW_OUTPUTS:
             longest = max(state.dt, stable * self._implicit.stages)
             state.modes = fastest_modes(self.learner, self.y, self._coupling(), self.equation.size, longest)
             state.seconds += 4 * self.learner.linearise_stages(MOST_MODES, True) * self.learner.stage_seconds
-        state.reviewed_at, state.next_review = state.time, state.tries + wait
+
+    def _stable_step(self) -> float:
+        return _STABLE * self._explicit.reach / max(self.stiffness(), 1e-300)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from meanfield.analysis import rates
+from meanfield.analysis import depth, rates
 from meanfield.analysis.distances import SlicedWasserstein
 from meanfield.arrays import Array, finite_array
 from meanfield.compute.memory import require_memory
@@ -18,6 +18,7 @@ from meanfield.solvers.clouds.particles import cloud_bytes, random_cloud
 from meanfield.solvers.clouds.steppers import FlowStepper
 from meanfield.solvers.clouds.tails import tail_cloud
 from meanfield.solvers.clouds.track import track
+from meanfield.solvers.deep.scope import is_degenerate
 from meanfield.solvers.work import stage_seconds
 from meanfield.stepping.context import Context
 from meanfield.stepping.together import fill
@@ -41,8 +42,8 @@ class CrossCheckState:
 
 def cross_check(
     result: Result,
-    widths: Sequence[int] = WIDTHS,
-    seeds: int = SEEDS,
+    widths: Sequence[int] | None = None,
+    seeds: int | None = None,
     networks: Problem | None = None,
     context: Context | None = None,
 ) -> CrossCheck:
@@ -56,15 +57,21 @@ def cross_check(
     checks.instance(result, "result", Result, "mf.solve(problem)")
     if result.problem is None or not _is_checkable(result):
         raise InputError("A cross-check needs a solution of the PDE with its problem, and a saved time after 0.")
-    sizes, seeds = _checked_widths(widths), checks.whole(seeds, "seeds", _FEWEST_SEEDS, _MOST_SEEDS)
+    is_deep = result.problem.network.layers > 1
+    usual_widths, usual_seeds = (depth.WIDTHS, depth.SEEDS) if is_deep else (WIDTHS, SEEDS)
+    sizes = _checked_widths(usual_widths if widths is None else widths)
+    seeds = checks.whole(usual_seeds if seeds is None else seeds, "seeds", _FEWEST_SEEDS, _MOST_SEEDS)
     needed = context.threads * cloud_bytes(sizes[-1], result.problem.dimension)
     require_memory(needed, f"A width of {sizes[-1]:,}", "give lower widths", context.ranks)
     later = np.flatnonzero(result.time > 0)
     later = later[np.unique(np.linspace(len(later) - 1, 0, _MOST_TIMES).astype(int))]
     problem = _followed(result.problem, result.time[later])
     trained = problem if networks is None else _followed(_checked_like(networks, problem), problem.times)
-    distances = context.ranks.first(lambda: _distances(result, problem.times))
     scale = max(np.abs(result.true_value).max(), np.abs(result.value[0]).max()) or 1.0
+    value_floor = scale * (result.series["value_error_estimate"][later] + _STEP_ERROR * problem.tolerance)
+    if is_deep:
+        return depth.cross_check(trained, result.value[later], value_floor, sizes, seeds, context)
+    distances = context.ranks.first(lambda: _distances(result, problem.times))
     costs = np.repeat([_USUAL_STAGES * stage_seconds(problem, width) for width in sizes], seeds)
 
     def one_network(index: int, context: Context) -> Array:
@@ -75,7 +82,6 @@ def cross_check(
         within = context.within("cross-check")
         gaps = np.reshape(fill(state.gaps, one_network, within), (len(sizes), seeds, 2, len(later)))
         measure_floor = _measure_floor(problem, distances, within.within("floor"))
-    value_floor = scale * (result.series["value_error_estimate"][later] + _STEP_ERROR * problem.tolerance)
     failures = [
         failure
         for kind, (name, floor) in enumerate({"V": value_floor, "the measure": measure_floor}.items())
@@ -93,6 +99,8 @@ def with_cross_check(result: Result, context: Context) -> Result:
     problem, film = result.problem, result.film
     if problem is None or result.status != "ok" or result.cross_check or not (result.time > 0).any():
         return result
+    if is_degenerate(problem):  # finite networks leave that limit, as the result's message says
+        return result
     if film and film.particles is None:
         film = _with_neurons(film, problem, context.within("film"))
     return replace(result, film=film, cross_check=cross_check(result, context=context))
@@ -100,6 +108,8 @@ def with_cross_check(result: Result, context: Context) -> Result:
 
 def expected_seconds(problem: Problem) -> float:
     """Of `with_cross_check`, nominal, for a problem of the usual difficulty."""
+    if problem.network.layers > 1:
+        return depth.expected_seconds(problem)
     widths = [*WIDTHS * SEEDS, 2 * _FLOOR_POINTS, _FILM_WIDTH]
     return _USUAL_STAGES * sum(stage_seconds(problem, width) for width in widths)
 

@@ -86,7 +86,7 @@ def test_a_method_is_one_module_and_one_line(monkeypatch):
     [
         ("walk-relu", ["mesh.cells=[6, 6, 6]"]),
         ("walk5", ["mesh.box=[[-2.8, 2.8], [-5, 5], [-5, 5]]", "mesh.cells=[8, 8, 8]", "solve.tolerance=0.01"]),
-        ("walk5", [TOO_LONG]),
+        ("walk5", [TOO_LONG, "solve.budget=3"]),
         ("ring-tanh", ["solve.times=[0, 10, 100]", "solve.density_tolerance=0.02", "solve.budget=10"]),
     ],
 )

@@ -4,7 +4,7 @@ from meanfield.model.problem import Mesh, Problem
 
 MAX_DIMENSION = 4  # DOLFINx meshes three, and a is the fourth
 MAX_OUTPUTS = 20_000  # σ is tabulated on every node for each
-_FAIR_WAIT, _FAIR_RATIO = 10.0, 2.0  # a density on a mesh is worth a short wait, but not a long one
+_FAIR_WAIT, _FAIR_RATIO = 12.0, 2.5  # a density on a mesh is worth a short wait, but not a long one
 
 
 def refusal(problem: Problem) -> str:

@@ -4,7 +4,8 @@
     python benchmarks/side_by_side.py --only stage,particles --quick
 
 Prints Markdown tables. Exits with 1 if the answers disagree, and with 2 if a contender cannot run. The contenders
-are in peers/, and peers/job.py says what they are given and how they are timed.
+are in peers/, and peers/job.py says what they are given and how they are timed. PEERS names another environment
+than .peers for those that pip installs. A time that is marked † is extrapolated: one stage's times a count of stages.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -27,8 +29,8 @@ from meanfield.model.builtins import ring
 
 ROOT = Path(__file__).resolve().parent.parent
 CASE = ROOT / "tests" / "cases" / "ring-tanh"
-PIP_PYTHON = ROOT / ".peers" / "bin" / "python"
-FROM_PIP = ("ngsolve_dg", "jax_dg", "jax_particles")
+PIP_PYTHON = Path(os.environ.get("PEERS", ROOT / ".peers")) / "bin" / "python"
+FROM_PIP = ("ngsolve_dg", "jax_dg", "jax_particles", "pypde_fd")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 
 DEGREE, BOX = 3, ((-9, 9), (-10, 10), (-7.5, 7.5))
@@ -38,6 +40,7 @@ MANY_STATES = 700
 
 # Cells (a, w, b) of uniform meshes that reach a tolerance, which `solve` checks. No smaller one tried reached 1e-4.
 UNIFORM_MESHES = {1e-4: (12, 28, 20), 1e-2: (8, 12, 9)}
+GIVEN_MESHES = {1e-4: (24, 40, 32), 1e-2: (8, 12, 9)}  # for the whole command; the first has 2M unknowns
 
 # Each contender on a mesh: its script, its unknowns in a cube of cells, and whether it splits squares into triangles.
 ON_MESHES = {
@@ -70,6 +73,35 @@ class Benchmark:
             rows.append([f"{size[0] / 1e6:g}M", *map(millions, [ours, *peers.values()]), *ratios, gap])
         header = ["Unknowns", "meanfield", *PEERS, "Over the fastest", "Over DOLFINx", "Gap in ΔV"]
         table("A stage at degree 3 in three dimensions, in millions of unknowns a second", header, rows)
+
+    def parts(self) -> None:
+        rows, states = [], self.problem.process.size
+        for size, name in product(self.sizes, ("meanfield", "NGSolve")):
+            answer = self._on_mesh(name, cells_for(name, size), states)
+            parts = answer["parts"]
+            milliseconds = [f"{1e3 * seconds:.2f}" for seconds in (answer["seconds"], *parts.values())]
+            rows.append([f"{size[0] / 1e6:g}M", name, *milliseconds, millions(answer["work"] / parts["transport"])])
+        header = [
+            "Unknowns",
+            "Code",
+            "Stage",
+            "Transport",
+            "Velocity",
+            "V",
+            "Transport alone, million unknowns a second",
+        ]
+        table("The parts of a stage, in milliseconds", header, rows)
+
+    def diffusion(self) -> None:
+        rows = []
+        for size, name in product(self.sizes, ("meanfield", "meanfield, triangles")):
+            job = {"task": "stages", "cells": cells_for(name, size), "triangles": ON_MESHES[name][2]}
+            settings = "", "learning.decay=0.002", "learning.decay=0.002 learning.noise=1e-4"
+            plain, *more = (self._run("ours", settings=setting, **job)["seconds"] for setting in settings)
+            rows.append([f"{size[0] / 1e6:g}M", name, f"{1e3 * plain:.2f}", *(f"{one / plain:.2f}×" for one in more)])
+        table(
+            "Our stage with more terms", ["Unknowns", "Cells", "Plain, ms", "With decay", "With decay and noise"], rows
+        )
 
     def triangles(self) -> None:
         rows = []
@@ -129,9 +161,37 @@ class Benchmark:
         label = f"DOLFINx on {mesh} cells: {uniform['stages']:,} stages × {stage['DOLFINx']['seconds']:.3f} s"
         rows = [
             ["meanfield, warm, everything included", f"{ours['seconds']:.1f}", self._error(ours, "mf.solve"), "1.0×"],
-            [label, f"{plain:,.0f}", self._error(uniform, f"The mesh of {mesh} cells"), times(plain / ours["seconds"])],
+            [
+                label,
+                f"{plain:,.0f}†",
+                self._error(uniform, f"The mesh of {mesh} cells"),
+                times(plain / ours["seconds"]),
+            ],
         ]
         table(f"ring-tanh to a tolerance of {tolerance:.0e}", ["Code", "Seconds", "Error", "Over our time"], rows)
+
+    def command(self) -> None:
+        cells, box = GIVEN_MESHES[self.tolerance], [list(ends) for ends in BOX]
+        settings = [f"--set=mesh.box={box}", f"--set=mesh.cells={list(cells)}"]
+        with tempfile.TemporaryDirectory() as folder:
+            line = [
+                Path(sys.executable).parent / "meanfield",
+                "solve",
+                CASE / "problem.toml",
+                "--method=fem",
+                *settings,
+            ]
+            on_one_core([*line, "--set=solve.times=[0, 1]", f"--out={folder}/warm"])
+            start = time.perf_counter()
+            on_one_core([*line, f"--out={folder}/run"])
+            seconds, result = time.perf_counter() - start, mf.load(f"{folder}/run")
+        stage = self._on_mesh("DOLFINx", cells, self.problem.process.size)["seconds"]
+        plain, label = result.stages * stage, f"DOLFINx: {result.stages:,} stages × {stage:.3f} s"
+        rows = [
+            ["meanfield solve, with start-up", f"{seconds:.1f}", "1.0×"],
+            [label, f"{plain:,.0f}†", times(plain / seconds)],
+        ]
+        table(f"ring-tanh on a given mesh of {result.dofs:,} unknowns", ["Code", "Seconds", "Over our time"], rows)
 
     def _stage_rates(self, ours: str, size: tuple[float, int]) -> tuple[float, dict[str, float], str]:
         states = self.problem.process.size
@@ -181,25 +241,26 @@ class Benchmark:
 
 def run(script: str, **job) -> dict:
     """A contender's answer, from a process of its own on one core."""
-    python, core = PIP_PYTHON if script in FROM_PIP else Path(sys.executable), max(os.sched_getaffinity(0))
+    python = PIP_PYTHON if script in FROM_PIP else Path(sys.executable)
     if not python.exists():
         give_up(f"{python} is missing. `make benchmark` installs the peers there.")
-    # FFCx looks for its compiler on the PATH.
-    environment = os.environ | ONE_THREAD | {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}"}
     print(f"running {script} ({job['task']})", file=sys.stderr)
     with tempfile.TemporaryDirectory() as folder:
         question, answer = Path(folder, "job.npz"), Path(folder, "answer.json")
         np.savez(question, **job)
-        done = subprocess.run(
-            [python, ROOT / "benchmarks" / "peers" / f"{script}.py", question, answer],
-            env=environment,
-            capture_output=True,
-            text=True,
-            preexec_fn=lambda: os.sched_setaffinity(0, {core}),
-        )
-        if done.returncode:
-            give_up(f"{done.stderr}{script} failed with status {done.returncode}.")
+        on_one_core([python, ROOT / "benchmarks" / "peers" / f"{script}.py", question, answer])
         return json.loads(answer.read_text())
+
+
+def on_one_core(line: list) -> None:
+    # FFCx looks for its compiler on the PATH.
+    environment = os.environ | ONE_THREAD | {"PATH": f"{line[0].parent}{os.pathsep}{os.environ['PATH']}"}
+    core = max(os.sched_getaffinity(0))
+    done = subprocess.run(
+        line, env=environment, capture_output=True, text=True, preexec_fn=lambda: os.sched_setaffinity(0, {core})
+    )
+    if done.returncode:
+        give_up(f"{done.stderr}{line[1]} failed with status {done.returncode}.")
 
 
 def give_up(message: str) -> NoReturn:
@@ -238,7 +299,7 @@ def cpu_name() -> str:
 
 
 def main() -> int:
-    tables = ("stage", "triangles", "particles", "states", "solve")
+    tables = ("stage", "parts", "triangles", "diffusion", "particles", "states", "solve", "command")
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", metavar="ROWS", default=",".join(tables), help="some of %(default)s")
     parser.add_argument("--quick", action="store_true", help="the smallest sizes and a loose tolerance, as a check")
@@ -252,6 +313,7 @@ def main() -> int:
     for name in options.only.split(","):
         getattr(benchmark, name)()
     print(f"The gap is the largest difference from a peer in the change of V over {STEPS} Euler steps, relative to it.")
+    print("† Extrapolated: the time of one stage, times the number of stages.")
     print(f"One core of {cpu_name()}, float64. Python {platform.python_version()}, {', '.join(benchmark.versions)}.")
     for failure in benchmark.failures:
         print(f"FAILED: {failure}", file=sys.stderr)

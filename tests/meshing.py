@@ -1,16 +1,19 @@
 """Small meshes of every cell type, distorted and with their vertices renumbered, and the exact linear neuron."""
 
 from dataclasses import replace
-from itertools import permutations
+from itertools import pairwise, permutations
 
 import meshio
 import numpy as np
 from scipy.integrate import solve_ivp
 from scipy.stats import multivariate_normal
+from support import case
 
 import meanfield as mf
 from meanfield.compute.ranks import Ranks
 from meanfield.mesh.grid import Grid
+from meanfield.model.rules.drive import AffineDrive
+from meanfield.solvers.fem.operator.stage import Blend
 from meanfield.solvers.fem.stepper import Controls, DensityStepper
 from meanfield.stepping.context import Context
 
@@ -68,6 +71,32 @@ def run_to(stepper, end):
     return stepper
 
 
+def walk_with(dimension, **options):
+    process = case("walk5").process if dimension < 4 else case("gridworld").process
+    initial = mf.Gaussian(np.full(dimension, 0.2), np.ones(dimension))
+    return mf.Problem(process, mf.Network("tanh", bias=dimension > 2), initial, [0, 1], **options)
+
+
+class Steady:
+    """A rule whose drive never changes."""
+
+    def drive(self, process):
+        return AffineDrive(process, np.eye(process.size)[-1], np.zeros_like)
+
+
+def rate_by_kernel(problem, grid, value, coefficients, **devices):
+    """dρ/dt for `coefficients` (cells, basis in w, intervals, nodes in a)."""
+    stepper = stepper_on(problem, grid, **devices)
+    space, keys, u = stepper.space, stepper.space.partition.keys, stepper.u
+    padded = np.pad(coefficients[keys], ((0, 0), (0, 0), (0, space.chunks * space.lanes - grid.a_cells), (0, 0)))
+    space.by_interval(u)[:] = padded.reshape(space.by_interval(u).shape)
+    stepper.region.active[:] = 0, space.chunks
+    stepper.operator.share_out()
+    stepper.coupling.drive(problem.drive(value))
+    stepper.operator.apply(rate := space.zeros(), u, u, Blend(1.0, 1.0, -1.0))
+    return space.by_interval(rate).reshape(padded.shape)[np.argsort(keys), :, : grid.a_cells]
+
+
 STATES, TARGET, STD = np.array([-1.0, 0.5, 1.0]), np.array([-0.5, 0.3, 0.7]), np.array([1.0, 0.8])
 CHAIN = np.array([[0.2, 0.8, 0], [0, 0.5, 0.5], [0.6, 0, 0.4]])
 
@@ -90,6 +119,33 @@ def linear_solution(end=1.5):
     angle = solve_ivp(rate, (0, end), [0.0], rtol=1e-13, atol=1e-15, method="DOP853").y[0, -1]
     turn = np.array([[np.cosh(angle), np.sinh(angle)], [np.sinh(angle), np.cosh(angle)]])
     return value(angle), multivariate_normal([0, 0], turn @ np.diag(STD**2) @ turn)
+
+
+def toy(dynamics, output_bias=False, times=(0, 1), **options):
+    """One state that loops to itself with r = 1 and γ = ½, and the linear neuron."""
+    process = mf.Process.from_arrays([[1.0]], [1.0], [1.0], 0.5)
+    network = mf.Network("linear", bias=False, output_bias=output_bias)
+    initial = mf.Gaussian([0, 0], [1, 1])
+    return mf.Problem(
+        process, network, initial, times, dynamics=dynamics, initial_output_bias=0.2 * output_bias, **options
+    )
+
+
+def toy_solution(problem, end):
+    """V and the Gaussian law at `end`, from the equations of its covariance and of the output bias."""
+    given, has_bias = problem.dynamics, problem.network.output_bias
+    rates = np.diag([given.output_rate, given.inner_rate])
+
+    def rate(_, y, target):
+        covariance, value = y[:4].reshape(2, 2), y[1] + y[4]
+        c = 1 + (value if given.target_period is None else target) / 2 - value
+        half = rates @ (np.array([[-given.decay, c], [c, -given.decay]]) @ covariance + given.noise * np.eye(2))
+        return [*(half + half.T).ravel(), has_bias * given.output_bias_rate * (c - given.output_bias_decay * y[4])]
+
+    y = np.array([1, 0, 0, 1, problem.initial_output_bias])
+    for span in pairwise([*np.arange(0, end, given.target_period or end), end]):
+        y = solve_ivp(rate, span, y, args=(y[1] + y[4],), rtol=1e-13, atol=1e-15, method="DOP853").y[:, -1]
+    return y[1] + y[4], multivariate_normal([0, 0], y[:4].reshape(2, 2))
 
 
 def linear_order(cell, degree, counts, ranks=None, **devices):

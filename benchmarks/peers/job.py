@@ -40,11 +40,17 @@ def best_seconds(call: Callable[[], object], patience: float) -> float:
     return min(times)
 
 
-def race_stages(job: SimpleNamespace, start: np.ndarray, stage: Callable, unknowns: int, version: str) -> None:
-    """Answer for a mesh whose V is `start`, where `stage(V, dt)` advances the density and returns the new V."""
+def race_stages(
+    job: SimpleNamespace, start: np.ndarray, stage: Callable, unknowns: int, version: str, **parts: Callable
+) -> None:
+    """Answer for a mesh whose V is `start`, where `stage(V, dt)` advances the density and returns the new V.
+
+    Each of the `parts` of a stage is timed by itself too.
+    """
     end = start
     for _ in range(job.steps):
         end = stage(end, job.dt)
     # The same work as any other stage, but short enough to repeat: Euler steps alone are unstable.
     seconds = best_seconds(lambda: stage(end, 1e-6 * job.dt), job.patience)
-    write_answer(start=start, end=end, seconds=seconds, work=unknowns, version=version)
+    parts = {name: best_seconds(call, job.patience) for name, call in parts.items()}
+    write_answer(start=start, end=end, seconds=seconds, parts=parts, work=unknowns, version=version)

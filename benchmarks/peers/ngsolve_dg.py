@@ -82,14 +82,24 @@ def value():
     return lattice.value(nodes, (columns @ to_moments.swapaxes(1, 2)).sum(axis=0))
 
 
-def stage(V, dt):
+def update_velocity(V):
     columns = (lattice.g(V)[nodes] @ to_velocity).reshape(3, 2, -1)
     np.matmul(layer, columns, out=velocity.vec.FV().NumPy().reshape(3, layers, -1))
+
+
+def move(dt):
     rate.data = transport * rho.vec
     rho.vec.data += dt * inverse_mass * rate
+
+
+def stage(V, dt):
+    update_velocity(V)
+    move(dt)
     return value()
 
 
 exponent = sum((x / std) * (x / std) for x, std in zip((ng.x, ng.y, ng.z), job.std.tolist(), strict=True))
 rho.Set(ng.exp(-exponent / 2) / float((2 * np.pi) ** 1.5 * job.std.prod()))
-race_stages(job, value(), stage, densities.ndof, f"NGSolve {ng.__version__}")
+start = value()
+parts = {"transport": lambda: move(0.0), "velocity": lambda: update_velocity(start), "V": value}
+race_stages(job, start, stage, densities.ndof, f"NGSolve {ng.__version__}", **parts)

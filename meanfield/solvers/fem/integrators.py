@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield.arrays import Array
+from meanfield.model.equation import Equation
 from meanfield.solvers.fem.operator.stage import Blend
 
 SSP_STAGES = 4
@@ -32,6 +33,11 @@ class Iterate:
 
 type Stage = Callable[[Iterate, Iterate, Iterate, Blend], None]
 """(out, source, base, blend): out = blend.new × (source + blend.dt × its rate of change) + blend.kept × base."""
+
+
+def size_of(error: Array, output: Array, equation: Equation) -> float:
+    """Of an error in the `output`, in all that the tolerance covers."""
+    return float(equation.gap(output + error, output)) if np.isfinite(error).all() else np.inf
 
 
 def ssp_step(stage: Stage, start: Iterate, end: Iterate, spare: Iterate, dt: float) -> Array:
@@ -75,8 +81,10 @@ def chebyshev_stages(stiffness: float) -> int:
     return next((count for count in counts if _chebyshev(count).limit >= stiffness), MOST_CHEBYSHEV_STAGES)
 
 
-def chebyshev_step(stage: Stage, start: Iterate, end: Iterate, spare: Iterate, dt: float, stages: int) -> None:
-    """Write `end`, and leave an estimate of the step's error in `spare`."""
+def chebyshev_step(
+    stage: Stage, start: Iterate, end: Iterate, spare: Iterate, dt: float, stages: int, norm: Callable[[Array], float]
+) -> float:
+    """Write `end`, leave an estimate of the step's error in `spare`, and return the `norm` of the change."""
     method = _chebyshev(stages)
     before, last = start, start
     for left, blend in zip(reversed(range(stages)), method.blends, strict=True):
@@ -85,9 +93,11 @@ def chebyshev_step(stage: Stage, start: Iterate, end: Iterate, spare: Iterate, d
         before, last = last, out
     end.u -= start.u
     end.u *= method.share
+    change = norm(end.u)
     end.u += start.u
     end.output = start.output + method.share * (end.output - start.output)
     end.bias = start.bias + method.share * (end.bias - start.bias)
     # The miss of the trapezoidal rule: half a step on from the start, against half a step back from the end.
     stage(spare, start, start, Blend(dt / 2))
     stage(spare, end, spare, Blend(-dt / 2, 1.0, -1.0))
+    return change

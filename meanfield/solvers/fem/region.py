@@ -26,7 +26,7 @@ class Region:
         """A cell is frozen until it or a neighbour holds more than `frozen_mass`. With None, no cell is."""
         self.space, self.threads = space, threads
         self.frozen_mass = -1.0 if frozen_mass is None else frozen_mass
-        self.last_fastest = 0.0
+        self.freezes, self.last_fastest = frozen_mass is not None, 0.0
         local, nodes = space.partition.local, space.axis.a.size
         self.active = np.zeros((local, 2), dtype=np.int64)
         self.pace = np.ones((local, nodes))

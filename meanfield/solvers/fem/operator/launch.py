@@ -36,7 +36,7 @@ class Operator:
     ) -> None:
         self.space, self.region, self.threads = region.space, region, threads
         space, grid, partition = self.space, self.space.grid, self.space.partition
-        self.drive_free = terms = fold_terms(motion, space, damped, walls is Walls.ABSORBING)
+        self.drive_free = terms = fold_terms(motion, space, damped, walls is Walls.ABSORBING, region.freezes)
         reference = stencil(grid.cell, grid.degree, damped)
         self._sizes = _sizes(space, reference, terms.in_cells, terms.diffuses)
         even = space.integrals / space.measure[: space.owned].sum(axis=1, keepdims=True)
@@ -105,7 +105,6 @@ class Operator:
             speeds=np.zeros((size.facet_points, 3)),
             upwind=np.zeros((size.points, ends)),
             is_open=np.ones(ends),
-            fluxes=np.zeros((2, size.facet_points, size.width)),
             at_ends=np.zeros((size.basis, 4, ends)),
         )
         return Scratch(*(aligned_copy(array).ravel() for array in arrays))
@@ -135,7 +134,6 @@ def _sizes(space: Space, reference: Stencil, terms: InCells, diffuses: bool) -> 
         gradient=reference.gradient_at.shape[1],
         transport=reference.transport_at.shape[1],
         volume=terms.volume_at.shape[1],
-        slope=terms.slope_at.shape[1],
-        lift=terms.lift_at.shape[1],
+        line=terms.line_at.shape[1],
         diffuses=diffuses,
     )

@@ -36,8 +36,7 @@ class Sizes(NamedTuple):
     transport: int
     # The same for the drive-free terms. They are 0 where there is no such term.
     volume: int = 0
-    slope: int = 0
-    lift: int = 0
+    line: int = 0
     diffuses: bool = False
 
 
@@ -83,8 +82,7 @@ class Scratch(NamedTuple):
     speeds: Array  # (F, 3): across the facets, the direction, and the speeds of what enters and of what leaves
     upwind: Array  # (Q, ends): ρ↑ at the ends
     is_open: Array  # (ends,): 1 where mass may cross
-    fluxes: Array  # (2, F) packs: of the drive-free terms, the fluxes and then the jumps at the facets
-    at_ends: Array  # (basis, 4, ends): what the intervals on either side add to those terms' flux and jump
+    at_ends: Array  # (basis, 4, ends): what the intervals on either side add to the drive-free flux and jump
 
 
 @inlined

@@ -95,8 +95,6 @@ def stage_kernel(size: Sizes) -> Callable[..., None]:
                 if chunk < low:
                     continue
                 at_wall = transport_w.upwind(u, cell, chunk, cells, axis, stencil, work, size, pack)
-                if has_drive_free:
-                    applying.across_facets(u, cell, chunk, in_cells, cells, work, size, pack)
                 if is_projected:
                     for q in range(size.points):
                         store(work.along_a, q * width, _along_a(cell, chunk, q, tables, work, size, pack, lane))
@@ -107,7 +105,7 @@ def stage_kernel(size: Sizes) -> Callable[..., None]:
                     elif is_product:
                         weak += _along_a(cell, chunk, i, tables, work, size, pack, lane)
                     if has_drive_free:
-                        weak += applying.tested(u, cell, chunk, i, in_cells, work, size, pack)
+                        weak += applying.tested(u, cell, chunk, i, in_cells, cells, size, pack)
                     here = start_of(u, cell, chunk, size) + i * width
                     new = load(u, here, pack) + blend.dt * peek(cells.inverse_mass, cell * size.basis + i) * weak
                     if has_drive_free and is_product:

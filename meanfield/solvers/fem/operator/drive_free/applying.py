@@ -9,45 +9,24 @@ from meanfield.solvers.fem.operator.layout import Cells, Scratch, Sizes, is_acti
 
 
 @spliced
-def _at_facet(u: Array, cell: int, chunk: int, p: int, terms: InCells, size: Sizes, pack: Lanes) -> tuple[Lanes, Lanes]:
-    """ρ and ½ M∇ρ·n at a cell's facet point."""
-    origin, trace, slope = start_of(u, cell, chunk, size), pack, pack
-    for entry in range(p * size.slope, (p + 1) * size.slope):
-        value = load(u, origin + peek(terms.slope_at, entry), pack)
-        trace += peek(terms.trace, entry) * value
-        if size.diffuses:
-            slope += peek(terms.slope, cell * size.facet_points * size.slope + entry) * value
-    return trace, slope
-
-
-@spliced
-def across_facets(
-    u: Array, cell: int, chunk: int, terms: InCells, cells: Cells, work: Scratch, size: Sizes, pack: Lanes
-) -> None:
-    """The fluxes and the jumps at the facet points."""
-    for side in range(size.sides):
-        other = peek(cells.neighbour, cell * size.sides + side)
-        is_shared = other >= 0 and is_active(cells, other, chunk)
-        for p in range(side * size.side_points, (side + 1) * size.side_points):
-            point, flux, jump = cell * size.facet_points + p, pack, pack
-            own, own_slope = _at_facet(u, cell, chunk, p, terms, size, pack)
-            if is_shared:
-                theirs, their_slope = _at_facet(u, other, chunk, np.intp(peek(cells.match, point)), terms, size, pack)
-                flux = their_slope - own_slope + peek(terms.upwind, 2 * point) * own
-                flux, jump = flux + peek(terms.upwind, 2 * point + 1) * theirs, own - theirs
-            elif other < 0:
-                flux = peek(terms.upwind, 2 * point) * own
-            store(work.fluxes, p * size.width, flux)
-            if size.diffuses:
-                store(work.fluxes, (size.facet_points + p) * size.width, jump)
-
-
-@spliced
-def tested(u: Array, cell: int, chunk: int, i: int, terms: InCells, work: Scratch, size: Sizes, pack: Lanes) -> Lanes:
+def tested(u: Array, cell: int, chunk: int, i: int, terms: InCells, cells: Cells, size: Sizes, pack: Lanes) -> Lanes:
     """The weak form in w for the basis function `i`."""
     row, origin = cell * size.basis + i, start_of(u, cell, chunk, size)
-    inside = sparse_row(terms.volume_at, terms.volume, i, row * size.volume, size.volume, u, origin, pack)
-    return inside + sparse_row(terms.lift_at, terms.lift, i, row * size.lift, size.lift, work.fluxes, 0, pack)
+    inside, crossing = (
+        sparse_row(terms.volume_at, terms.volume, i, row * size.volume, size.volume, u, origin, pack),
+        pack,
+    )
+    for side in range(size.sides):
+        other, point = peek(cells.neighbour, cell * size.sides + side), peek(terms.point, i * size.sides + side)
+        first = (row * size.sides + side) * size.line
+        if other < 0:
+            continue
+        if size.diffuses or is_active(cells, other, chunk):  # no cell is frozen where there is diffusion
+            point, start = np.intp(peek(cells.match, cell * size.facet_points + point)), start_of(u, other, chunk, size)
+            crossing = sparse_row(terms.line_at, terms.across, point, first, size.line, u, start, crossing)
+        else:
+            crossing = sparse_row(terms.line_at, terms.closing, point, first, size.line, u, origin, crossing)
+    return inside + crossing
 
 
 @spliced

@@ -36,8 +36,10 @@ class Geometry:
     def __init__(self, cell: str, degree: int, vertices: Array, neighbour: Array, match: Array) -> None:
         self.cell, self.degree, self.vertices, self.owned = cell, degree, vertices, len(neighbour)
         self.basis, self.facets = basis(cell, degree), facets(cell, degree)
-        self._neighbour, self._match = np.repeat(neighbour, match.shape[1] // self.facets.sides, axis=1), match
-        self.is_wall = self._neighbour < 0  # (owned, F)
+        neighbour = np.repeat(neighbour, match.shape[1] // self.facets.sides, axis=1)
+        self.is_wall = neighbour < 0  # (owned, F)
+        self._neighbour = np.where(self.is_wall, np.arange(self.owned)[:, None], neighbour)
+        self.match = np.where(self.is_wall, np.arange(match.shape[1]), match)
         self.points = positions(cell, vertices[: self.owned], self.basis.points)
         self.facet_points = positions(cell, vertices[: self.owned], self.facets.points)
         jacobian = jacobians(cell, vertices[: self.owned], self.basis.points)
@@ -60,5 +62,5 @@ class Geometry:
         return np.einsum("cf,fd,cfdx->cfx", self.facet_volume, self.facets.normals, self.facet_inverse)
 
     def across(self, values: Array) -> Array:
-        """Values (cells, F) at the same points in the owned cells' neighbours. A wall keeps its own."""
-        return np.where(self.is_wall, values[: self.owned], values[self._neighbour, self._match])
+        """Values (cells, F, ...) at the same points in the owned cells' neighbours. A wall keeps its own."""
+        return values[self._neighbour, self.match]

@@ -56,13 +56,13 @@ def main(out: Path, quick: bool = False) -> dict[str, float]:
     for ax, name, found in zip(figure.subplots(1, 2), ("With", "Without"), (correct, faulty), strict=True):
         outcome = f"{name} detach: {found.verdict}" + (f", {found.cause}" if found.cause else "")
         replay(found, style.tidy(ax)).set_title(outcome)
-        worst = max(leg.excess for leg in found.legs)
-        print(f"{outcome}. The replay misses by {worst:.2g} times the honest limit. {found.message}")
+        worst = max(segment.excess for segment in found.segments)
+        print(f"{outcome}. The replay misses by {worst:.2g} times the limit of correct runs. {found.message}")
     figure.savefig(out / "validate_torch.png", dpi=150)
     return {
         "correct_passes": float(correct.verdict == "pass"),
         "cause_named": float(faulty.cause == "attached-target"),
-        "faulty_excess": max(leg.excess for leg in faulty.legs),
+        "faulty_excess": max(segment.excess for segment in faulty.segments),
     }
 
 

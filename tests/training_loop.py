@@ -14,9 +14,13 @@ def states(inputs):
     return np.random.default_rng(inputs).uniform(-1.5, 1.5, (4, inputs))
 
 
-def problem(inputs=1, alpha=1.0):
+def problem(inputs=1, alpha=1.0, output_bias=False, **dynamics):
     law = mf.Gaussian(np.zeros(inputs + 2), np.ones(inputs + 2))
-    return mf.Problem(mf.Process.from_arrays(P, REWARD, states(inputs), GAMMA), mf.Network(alpha=alpha), law, [0])
+    process, network = (
+        mf.Process.from_arrays(P, REWARD, states(inputs), GAMMA),
+        mf.Network(alpha=alpha, output_bias=output_bias),
+    )
+    return mf.Problem(process, network, law, [0], dynamics=mf.Dynamics(**dynamics))
 
 
 def train(width=128, inputs=1, alpha=1.0, frames=(0, 20, 60), batch=None, doubled=False, seed=0, step=STEP, **fault):
@@ -25,19 +29,24 @@ def train(width=128, inputs=1, alpha=1.0, frames=(0, 20, 60), batch=None, double
     theta = rng.standard_normal((width, inputs + 2)) * fault.get("spread", 1)
     if doubled:
         theta[width // 2 :] = theta[: width // 2] * np.r_[-1, np.ones(inputs + 1)]
-    gamma, law, saved = fault.get("gamma", GAMMA), fault.get("law", MU), []
+    gamma, law, saved, biases = fault.get("gamma", GAMMA), fault.get("law", MU), [], []
+    speed, bias, buffer = np.asarray(fault.get("speed", 1)), fault.get("bias", 0.0), 0.0
     with np.errstate(all="ignore"):
         for k in range(frames[-1] + 1):
-            saved += [theta] * (k in frames)
+            saved, biases = saved + [theta] * (k in frames), biases + [bias] * (k in frames)
             sigma = np.tanh(x @ theta[:, 1:].T)
-            value = alpha * sigma @ theta[:, 0] / width
+            value = alpha * sigma @ theta[:, 0] / width + bias
+            if k % fault.get("period", 1) == 0:
+                target = value
             pairs = np.asarray(law)[:, None] * P
             if batch:
                 pairs = rng.multinomial(batch, pairs.ravel()).reshape(4, 4) / batch
-            delta = pairs * ((fault.get("reward", REWARD) - value)[:, None] + gamma * value)
+            delta = pairs * ((fault.get("reward", REWARD) - value)[:, None] + gamma * target)
             c = (delta.sum(axis=1) - fault.get("attached", 0) * gamma * delta.sum(axis=0)) / alpha
             velocity = np.column_stack([c @ sigma, theta[:, :1] * ((1 - sigma**2).T @ (c[:, None] * x))])
-            theta = theta + step * (np.asarray(fault.get("speed", 1)) * velocity - fault.get("decay", 0) * theta)
-    return {"theta": np.array(saved), "time": step * np.array(frames), "step": step} | (
-        {"batch": batch} if batch else {}
-    )
+            buffer = fault.get("momentum", 0) * buffer + speed * (velocity - fault.get("decay", 0) * theta)
+            theta, bias = theta + step * buffer, bias + step * fault.get("bias_rate", 0) * alpha * c.sum()
+            if "noise" in fault:
+                theta = theta + np.sqrt(2 * speed * fault["noise"] * step) * rng.standard_normal(theta.shape)
+    run = {"theta": np.array(saved), "time": step * np.array(frames), "step": step}
+    return run | ({"batch": batch} if batch else {}) | ({"output_bias": biases} if "bias_rate" in fault else {})

@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from training_loop import MU, REWARD, problem, train
+from training_loop import GAMMA, MU, REWARD, P, problem, train
 
+import meanfield as mf
 from meanfield import InputError
 from meanfield.analysis.validation import validate
 
 
 def without_step(run):
-    return {key: run[key] for key in ("theta", "time")}
+    return {key: x for key, x in run.items() if key != "step"}
 
 
 @pytest.mark.parametrize(
@@ -26,7 +27,7 @@ def without_step(run):
         ({}, {"frames": tuple(range(60))}),
     ],
 )
-def test_honest_runs_pass(shape, options):
+def test_correct_runs_pass(shape, options):
     found = validate(problem(**shape), train(**shape, **options))
     assert (found.verdict, found.cause, found.parts_at) == ("pass", None, None)
 
@@ -44,9 +45,11 @@ def test_honest_runs_pass(shape, options):
         ({"speed": [0, 1, 1]}, "frozen-layer", None, "output layer"),
         ({"speed": [1, 0, 0]}, "frozen-layer", None, "hidden layer"),
         ({"spread": 0.6}, "initial-law", None, "At the start"),
-        ({"spread": 0.4, "frames": (10, 60)}, "initial-law", None, "honest runs have"),
-        ({"decay": 0.01}, "unknown", None, "No listed fault"),
-        ({"speed": [2, 1, 1]}, "unknown", None, "No listed fault"),
+        ({"spread": 0.4, "frames": (10, 60)}, "initial-law", None, "correct runs have"),
+        ({"decay": 0.01}, "weight-decay", 0.01, "learning.decay = 0.01"),
+        ({"momentum": 0.6}, "momentum", 0.6, "--momentum 0.6"),
+        ({"period": 7}, "target-network", 1.4, "every 7 steps"),
+        ({"speed": [2, 1, 1]}, "unknown", None, "learning.output_rate = 2 "),
         ({"speed": 2, "gamma": 0.5}, "unknown", None, "two faults"),
         ({"reward": 1.5 * REWARD}, "unknown", None, "Rewards that are 1.5 times"),
     ],
@@ -73,7 +76,8 @@ def test_miscounted_steps_are_a_clock_fault():
 
 
 @pytest.mark.parametrize(
-    ("fault", "cause"), [({"speed": 2}, "clock"), ({"attached": 1}, "attached-target"), ({"decay": 0.02}, "unknown")]
+    ("fault", "cause"),
+    [({"speed": 2}, "clock"), ({"attached": 1}, "attached-target"), ({"decay": 0.02}, "weight-decay")],
 )
 def test_faults_show_through_sampling_noise(fault, cause):
     found = validate(problem(), train(batch=32, step=0.05, frames=(0, 100, 300), **fault))
@@ -128,7 +132,9 @@ def test_a_blow_up_fails_with_its_time(frames):
 def test_unstable_steps_fail_even_if_they_stay_finite_and_replay():
     found = validate(problem(), train(step=8.0, frames=(0, 1, 20)))
     assert (found.verdict, found.blew_up_at) == ("fail", None)
-    assert "unstable" in found.message
+    assert (found.cause, found.title) == ("unstable-steps", "Fail: the steps are unstable")
+    assert max(size.ratio for size in found.stability) > 1
+    assert max(size.ratio for size in validate(problem(), train()).stability) < 1
 
 
 def test_a_stray_nan_is_refused():
@@ -141,3 +147,96 @@ def test_a_stray_nan_is_refused():
 def test_too_long_a_replay_is_refused():
     with pytest.raises(InputError, match="the limits are"):
         validate(problem(), train() | {"time": [0, 1e8, 1e9]})
+
+
+@pytest.mark.parametrize(
+    ("declared", "script"),
+    [
+        ({"output_bias": True, "output_bias_rate": 0.5}, {"bias_rate": 0.5}),
+        ({"output_rate": 3, "inner_rate": 0.5, "decay": 0.02}, {"speed": [3, 0.5, 0.5], "decay": 0.02}),
+        ({"inner_rate": 0}, {"speed": [1, 0, 0]}),
+        ({"noise": 0.01, "decay": 0.05}, {"noise": 0.01, "decay": 0.05}),
+        ({"target_period": 1.4}, {"period": 7}),
+        ({"target_period": 1.4}, {"period": 7, "batch": 16}),
+        ({"target_period": 1.4}, {"period": 700, "step": 0.002, "frames": (0, 3000, 6000)}),
+    ],
+)
+def test_what_is_declared_is_replayed(declared, script):
+    run = train(**script)
+    assert validate(problem(**declared), run).verdict == "pass"
+    if "batch" not in script:
+        assert validate(problem(output_bias="bias_rate" in script), run).verdict == "fail"
+
+
+@pytest.mark.parametrize("script", [{}, {"batch": 16, "step": 0.05}, {"step": 0.0005, "frames": (0, 3000, 6000)}])
+def test_declared_momentum_is_carried_from_step_0(script):
+    assert validate(problem(), train(momentum=0.8, **script), mf.Training(momentum=0.8)).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("declared", "script"),
+    [
+        ({"output_bias": True, "decay": 0.02}, {"bias_rate": 1, "decay": 0.02}),
+        ({"target_period": 1.5}, {"period": 150}),
+    ],
+)
+def test_the_flow_takes_the_whole_equation(declared, script):
+    run = without_step(train(step=0.01, frames=(0, 400, 1200), **script))
+    assert validate(problem(**declared), run).verdict == "pass"
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.005, 0.015])
+def test_noise_of_another_size_fails(noise):
+    found = validate(problem(noise=0.01), train(512, noise=noise))
+    assert found.verdict == "fail" and "as far as learning.noise explains" in found.message
+
+
+def test_momentum_and_a_fast_clock_are_both_named_where_they_are_alike():
+    found = validate(problem(), train(batch=8, step=0.02, frames=(0, 200, 600), momentum=0.5))
+    assert (found.cause, found.alternative, found.title) == ("clock", "momentum", "Fail: clock or momentum")
+    assert found.fitted == pytest.approx(2, rel=0.25)
+
+
+def test_the_output_bias_is_held_to_its_start_and_its_motion():
+    declared = problem(output_bias=True)
+    assert validate(declared, train(bias_rate=1, bias=0.08)).verdict == "pass"  # within PyTorch's 1/√N
+    assert validate(declared, train(bias_rate=1, bias=0.5)).cause == "initial-law"
+    assert validate(declared, train(bias_rate=0)).cause == "frozen-layer"
+
+
+def test_a_start_with_a_fixed_parameter_is_held_to_it():
+    fixed = problem().replace(initial=mf.Gaussian([0, 0, 0], [0, 1, 1]))
+    assert validate(fixed, train(spread=np.array([0, 1, 1]))).verdict == "pass"
+    assert validate(fixed, train(spread=np.array([0.01, 1, 1]))).cause == "initial-law"
+
+
+def test_a_users_rule_is_replayed():
+    def double_td(value):
+        return 2 * MU * (REWARD + GAMMA * P @ value - value)
+
+    own = problem().replace(rule=mf.CustomRule(double_td))
+    found = validate(own, train(speed=2))
+    assert found.verdict == "pass" and "gamma" not in found.detectable
+    assert validate(own, train()).cause == "clock"
+    with pytest.raises(InputError, match="Give the rule a sampler"):
+        validate(own, train(batch=8))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (("problem.toml", train()), "from_file"),
+        ((problem(), train(), {"lr": 1}), "mf.Training"),
+        ((problem(), None), "Give a path"),
+        ((problem(), train()["theta"]), "Give a path"),
+        ((problem().replace(network=mf.Network(layers=2)), "never read"), "--method ensemble"),
+        ((problem(), train(frames=(10, 30)), mf.Training(momentum=0.5)), "Save step 0"),
+        ((problem(target_period=1.4), train(frames=(10, 30))), "Save step 0"),
+        ((problem(), train(), mf.Training(sampling="trajectory")), "--batch"),
+        ((problem(), train(bias_rate=1)), "network.output_bias=true"),
+        ((problem(output_bias=True), train()), "holds no output bias"),
+    ],
+)
+def test_what_cannot_be_replayed_is_refused(arguments, words):
+    with pytest.raises(InputError, match=words):
+        validate(*arguments)

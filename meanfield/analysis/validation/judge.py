@@ -7,25 +7,23 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from meanfield.analysis.validation.diagnosis import diagnose
-from meanfield.analysis.validation.dynamics import Dynamics
-from meanfield.analysis.validation.health import blow_up_wording, healthy_frames, thrashing
-from meanfield.analysis.validation.legs import MAX_FRAMES, Leg, legs_of, mean_length
-from meanfield.analysis.validation.noise import Unstable, try_legs
-from meanfield.analysis.validation.outcome import Finding, Replayed, Validation
-from meanfield.analysis.validation.power import detectable, is_blind
+from meanfield.analysis.validation import demands, health
+from meanfield.analysis.validation.outcome import Cause, Finding, Replayed, Validation
+from meanfield.analysis.validation.regime import regime
+from meanfield.analysis.validation.replay.replayer import Replayer
+from meanfield.analysis.validation.replay.segments import MAX_FRAMES, Segment, mean_length, segments_of
+from meanfield.analysis.validation.ruling import rule_on
 from meanfield.analysis.validation.start import LEVEL, examine_start, visible_spread
-from meanfield.analysis.validation.trial import Trial
-from meanfield.errors import InputError
+from meanfield.analysis.validation.trials.exact import Trial
+from meanfield.analysis.validation.trials.noisy import Unstable, trials_of
+from meanfield.analysis.validation.trials.sensitivity import detectable
+from meanfield.model import checks
 from meanfield.model.problem import Problem
 from meanfield.readers.snapshots.reader import Source, read_runs
 from meanfield.readers.snapshots.run import Run
 from meanfield.readers.snapshots.training import Training
 
-MAX_STEPS = 1e6  # in one replay of all runs, once short steps are merged
-MAX_PAIRS = 1e11  # those steps, times neurons, times states
-_CERTAIN = 1e-5  # a start this unlikely takes the blame even if the dynamics fail too
-_DECLARE = "If the run took gradient steps or sampled batches, declare its step and batch."
+_CERTAIN = 1e-5  # a start this unlikely takes the blame even if the training fails too
 
 
 def validate(problem: Problem, snapshots: Source | Sequence[Source], training: Training | None = None) -> Validation:
@@ -34,138 +32,106 @@ def validate(problem: Problem, snapshots: Source | Sequence[Source], training: T
     `snapshots` are files, folders, or dictionaries in the plain form; several are seeds or widths of one experiment.
     `training` converts step counts to the mean-field clock. The problem's own times are not used.
     """
-    runs = read_runs(problem, snapshots, training or Training())
+    training = Training() if training is None else training
+    checks.instance(problem, "problem", Problem, 'mf.Problem.from_file("problem.toml")')
+    checks.instance(training, "training", Training, 'mf.Training(lr=0.1, loss="mean")')
+    demands.require_one_hidden_layer(problem)
     with threadpool_limits(1), np.errstate(all="ignore"):  # overflow is a finding here, not an accident
-        return _judge(Dynamics(problem), runs)
+        return _judge(*read_runs(problem, snapshots, training))
 
 
-def _judge(declared: Dynamics, runs: list[Run]) -> Validation:
-    problem = declared.problem
-    healthy = [healthy_frames(problem, run) for run in runs]
-    kinds: dict[tuple[bool, bool], list[Leg]] = defaultdict(list)
+def _judge(problem: Problem, runs: list[Run]) -> Validation:
+    declared = Replayer.declared(problem, runs[0], max(health.starting_scale(problem, run) for run in runs))
+    healthy = [health.healthy_frames(problem, run) for run in runs]
+    kinds: dict[tuple[bool, bool, str | None], list[Segment]] = defaultdict(list)
     for run, frames in zip(runs, healthy, strict=True):
-        for leg in legs_of(run, frames):
-            kinds[bool(run.step), bool(run.batch)].append(leg)
-    _require_affordable(declared, [leg for legs in kinds.values() for leg in legs])
-    findings, trials = [], []
-    for legs in kinds.values():
+        demands.require_replayable(declared, run)
+        for segment in segments_of(problem, run, frames):
+            kinds[bool(run.step), bool(run.batch), run.training.sampling].append(segment)
+    demands.require_affordable(declared, [segment for segments in kinds.values() for segment in segments])
+    findings, trials = [], []  # for each kind, a trial for each way in which it may be sampled
+    for segments in kinds.values():
         try:
-            trials.append(try_legs(declared, legs))
-            findings.append(_rule_on(trials[-1], several=len(runs) > 1))
+            trials.append(trials_of(declared, segments))
+            findings.append(rule_on(trials[-1], several=len(runs) > 1))
         except Unstable:
-            findings.append(Finding("inconclusive", "Honest runs with this step and batch blow up. Lower the rate."))
-        if findings[-1].cause in (None, "unknown"):
-            findings[-1] = _thrashing(declared, legs) or findings[-1]
+            findings.append(Finding("inconclusive", "Correct runs with this step and batch blow up. Lower the rate."))
+        if findings[-1].cause in (None, Cause.UNKNOWN):
+            findings[-1] = health.unstable_steps(declared, segments) or findings[-1]
+    best = [ways[0] for ways in trials]
+    replayers = dict.fromkeys(runs, declared) | {one.run: trial.replayer for trial in best for one in trial.segments}
     findings.sort(key=lambda finding: ("fail", "inconclusive", "pass").index(finding.verdict))
     failure = findings[0] if findings and findings[0].verdict == "fail" else None
-    failure = _with_blow_up(declared, runs, healthy, _with_start(declared, runs, failure))
+    failure = _with_blow_up(declared, runs, healthy, _with_start(replayers, failure))
     return Validation(
         **vars(failure or findings[0]),
         problem=problem,
         runs=runs,
         healthy=healthy,
-        legs=[leg for trial in trials for leg in _replayed(trial, runs)],
+        replayers=replayers,
+        segments=[segment for trial in best for segment in _replayed(trial, runs)],
+        stability=health.step_sizes(declared, runs, healthy),
         detectable=_detectable(problem, runs, trials),
-        notes=[note for run in runs for note in _notes(run)],
+        regime=regime(problem, runs[0], healthy[0]),
+        notes=[note for run in runs for note in _notes(declared, run)],
     )
 
 
-def _rule_on(trial: Trial, several: bool) -> Finding:
-    excess, stepped = trial.excess(trial.residuals), bool(trial.legs[0].run.step)
-    if excess <= 1:
-        if is_blind(trial):
-            return Finding(
-                "inconclusive",
-                "The neurons move too little, against noise and round-off, for a fault to show. "
-                "Train for longer, with a larger batch, or save more digits.",
-            )
-        return Finding("pass", "The start fits the initial law, and each frame is where its replay puts it.")
-    by_leg = trial.leg_excess(trial.residuals)
-    outside = [leg for leg, one in zip(trial.legs, by_leg, strict=True) if one > 1]
-    first = min(outside or [trial.legs[int(by_leg.argmax())]], key=lambda leg: leg.end)
-    diagnosis, culprit = diagnose(trial), ""
-    if several and diagnosis.cause == "unknown" and any(leg.run is not first.run for leg in trial.legs):
-        # One run may be at fault alone.
-        worst = trial.legs[int(by_leg.argmax())].run
-        alone = try_legs(trial.dynamics, [leg for leg in trial.legs if leg.run is worst])
-        if alone.excess(alone.residuals) > 1:
-            diagnosis, culprit = diagnose(alone), f"{worst.name}: "
-    named = diagnosis.cause not in ("unknown", "step")
-    if diagnosis.cause == "step" or (excess <= trial.borderline and not (named and stepped)):
-        hint = f" {diagnosis.wording}" if diagnosis.cause != "unknown" else ""
-        remedy = "Save the frames in float64, or closer together." if stepped else _DECLARE
-        return Finding("inconclusive", f"The replay misses, but by too little to be sure of a fault.{hint} {remedy}")
-    message = culprit + diagnosis.wording
-    if not named and not trial.legs[0].run.batch:
-        message += f" {'If the run sampled its transitions, declare its batch.' if stepped else _DECLARE}"
-    return Finding("fail", message, diagnosis.cause, diagnosis.number, float(first.end))
-
-
-def _thrashing(declared: Dynamics, legs: list[Leg]) -> Finding | None:
-    for leg in sorted(legs, key=lambda leg: leg.end):
-        if message := thrashing(declared, leg):
-            return Finding("fail", message, "unknown", None, float(leg.end))
-    return None
-
-
-def _with_start(declared: Dynamics, runs: list[Run], failure: Finding | None) -> Finding | None:
-    start, run = min(((examine_start(declared, run), run) for run in runs), key=lambda pair: pair[0].p)
-    p = start.p * len(runs)
-    # A late first frame already carries any fault of the dynamics.
+def _with_start(replayers: dict[Run, Replayer], failure: Finding | None) -> Finding | None:
+    starts = ((examine_start(replayer, run), run) for run, replayer in replayers.items())
+    start, run = min(starts, key=lambda pair: pair[0].p)
+    p = start.p * len(replayers)
+    # A late first frame already carries any fault of the training.
     if p >= LEVEL or (failure and (p > _CERTAIN or run.time[0] > 0)):
         return failure
-    message = f"{run.name}: " * (len(runs) > 1) + f"{start.wording} Is a layer left with its default initialisation?"
+    message = f"{run.name}: " * (len(replayers) > 1) + start.wording
+    message += ' Is each layer initialised as declared? PyTorch\'s default is initial.law = "pytorch".'
     also = f" The training is at fault too. {failure.message}" if failure else ""
-    return Finding("fail", message + also, "initial-law", None, float(run.time[0]))
+    return Finding("fail", message + also, Cause.INITIAL_LAW, None, float(run.time[0]))
 
 
-def _with_blow_up(declared: Dynamics, runs: list[Run], healthy: list[int], failure: Finding | None) -> Finding | None:
+def _with_blow_up(declared: Replayer, runs: list[Run], healthy: list[int], failure: Finding | None) -> Finding | None:
     blown = [(run, k) for run, k in zip(runs, healthy, strict=True) if k < len(run.time)]
     if not blown:
         return failure
     run, k = min(blown, key=lambda pair: pair[0].time[pair[1]])
-    leg = Leg(run, run.time[k - 1], run.time[k], run.theta[k - 1], run.theta[k - 1])
-    diverges = not np.isfinite(replace(declared, suspect=True).sketch(leg, declared.pace(leg))).all()
-    message = f"{run.name}: " * (len(runs) > 1) + blow_up_wording(declared, run, k, diverges)
-    if failure:
-        return replace(failure, message=f"{message} Before that: {failure.message}")
-    return Finding("fail", message, "unknown", None, float(run.time[k]))
-
-
-def _require_affordable(declared: Dynamics, legs: list[Leg]) -> None:
-    steps = np.array([declared.cost(leg) for leg in legs])
-    pairs = steps @ [leg.run.width for leg in legs] * declared.problem.process.size
-    if steps.sum() > MAX_STEPS or pairs > MAX_PAIRS:
-        raise InputError(
-            f"One replay takes {steps.sum():.2g} steps and {pairs:.2g} neuron-state pairs; the limits are "
-            f"{MAX_STEPS:.0e} and {MAX_PAIRS:.0e}. Give fewer runs, or only their early frames."
-        )
+    found = health.blow_up(declared, run, k)
+    message = f"{run.name}: " * (len(runs) > 1) + found.message
+    if failure is None:
+        return replace(found, message=message)
+    named = found if failure.cause == Cause.UNKNOWN else failure
+    return replace(named, message=f"{message} Before that: {failure.message}", parts_at=failure.parts_at)
 
 
 def _replayed(trial: Trial, runs: list[Run]) -> list[Replayed]:
-    rows = zip(trial.legs, trial.residuals, trial.leg_excess(trial.residuals), strict=True)
+    rows = zip(trial.segments, trial.residuals, trial.segment_excess(trial.residuals), strict=True)
     return [
         Replayed(
-            runs.index(leg.run), float(leg.begin), float(leg.end), mean_length(r) / max(leg.motion, 1e-300), float(e)
+            runs.index(one.run), one.begin, one.end, mean_length(residual) / max(one.motion, 1e-300), float(excess)
         )
-        for leg, r, e in rows
+        for one, residual, excess in rows
     ]
 
 
-def _detectable(problem: Problem, runs: list[Run], trials: list[Trial]) -> dict[str, float | None]:
+def _detectable(problem: Problem, runs: list[Run], trials: list[list[Trial]]) -> dict[str, float | None]:
+    """A fault is seen if any kind of run shows it, and in each way that still fits those runs."""
     sizes: dict[str, list[float | None]] = defaultdict(list)
     sizes["initial-law"] = [visible_spread(problem, run) for run in runs if run.time[0] == 0]
-    for trial in trials:
-        if trial.excess(trial.residuals) < np.inf:
-            for fault, size in detectable(trial).items():
-                sizes[fault].append(size)
+    for ways in trials:
+        fitting = [trial for trial in ways if trial.own_excess <= 1] or ways[:1]
+        found = [detectable(trial) for trial in fitting if trial.own_excess < np.inf]
+        for fault in found[0] if found else ():
+            each = [one[fault] for one in found]
+            sizes[fault].append(max(filter(None, each)) if all(each) else None)
     return {fault: min(filter(None, found), default=None) for fault, found in sizes.items()}
 
 
-def _notes(run: Run) -> list[str]:
+def _notes(declared: Replayer, run: Run) -> list[str]:
     notes = list(run.notes)
     if len(run.time) > MAX_FRAMES:
         notes.append(f"{run.name}: {MAX_FRAMES} of its {len(run.time):,} frames were replayed, evenly spaced.")
     if run.time[0] > 0:
         notes.append(f"{run.name} begins at t = {run.time[0]:g}, so its start is tested only roughly. Save step 0.")
+    if run.step and (period := declared.period(run)):
+        notes.append(f"{run.name}: the target is taken to be copied before steps 0, {round(period / run.step):,}, ….")
     return notes

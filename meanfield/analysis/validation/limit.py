@@ -1,10 +1,10 @@
-"""A user's runs beside the PDE's solution, and beside honest runs of the same width.
+"""A user's runs beside the PDE's solution, and beside correct runs of the same width.
 
 This shows the limit and does not decide the verdict: the noise of the first draw hides most faults here.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter
 
@@ -12,11 +12,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from meanfield.analysis.distances import SlicedWasserstein
-from meanfield.analysis.validation.dynamics import Dynamics
-from meanfield.analysis.validation.health import value_of
-from meanfield.analysis.validation.honest import honest_frames
-from meanfield.analysis.validation.legs import spaced
 from meanfield.analysis.validation.outcome import Validation
+from meanfield.analysis.validation.replay.fresh import fresh_frames
+from meanfield.analysis.validation.replay.segments import network_at, output_of, spaced
 from meanfield.arrays import Array
 from meanfield.model.problem import Problem
 from meanfield.readers.snapshots.run import Run
@@ -24,10 +22,11 @@ from meanfield.results.result import Result
 from meanfield.solvers.clouds import characteristics
 from meanfield.stepping.context import Context
 
-HONEST_RUNS = 19  # one more falls outside their range one time in ten
+SIMULATED_RUNS = 19  # one more falls outside their range one time in ten
 _SHOWN_FRAMES = 9
 _SAMPLE = 1 << 15
-_BUDGET = 6.0
+_BUDGET = 6.0  # nominal seconds
+_OF_THE_BAND = 0.2  # the PDE's tolerance, in units of 1/√N
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +40,13 @@ class Gaps:
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Runs with the same settings, and honest runs like them."""
+    """Runs with the same settings, and correct runs like them."""
 
     runs: list[Run]
     time: Array
     own: Gaps
-    honest: Gaps
+    simulated: Gaps
+    predicted: Array | None = None  # (T,): the root mean square of the gap in V that `finite_size` expects
 
     @property
     def width(self) -> int:
@@ -59,7 +59,7 @@ class Comparison:
     groups: list[Group]
 
     def width_gaps(self) -> tuple[Array, Array, Array]:
-        """The widths, and the root mean square of ‖V^(N) − V‖_μ of the user's and of honest runs.
+        """The widths, and the root mean square of ‖V^(N) − V‖_μ of the user's and of correct runs.
 
         It covers the times after 0 that all runs share. All three are empty if there is none.
         """
@@ -74,8 +74,8 @@ class Comparison:
             gaps = np.concatenate([getattr(g, side).value_gap[:, np.isin(_rounded(g.time), shared)] for g in groups])
             return np.sqrt(np.mean(gaps**2))
 
-        own, honest = (np.array([pooled(width, side) for width in widths]) for side in ("own", "honest"))
-        return np.array(widths), own, honest
+        own, simulated = (np.array([pooled(width, side) for width in widths]) for side in ("own", "simulated"))
+        return np.array(widths), own, simulated
 
     @property
     def slope(self) -> float | None:
@@ -87,8 +87,13 @@ class Comparison:
 def limit_problem(found: Validation) -> Problem:
     """The problem at the runs' times, with a tolerance well inside the band of the widest run."""
     times = np.unique(_rounded(np.concatenate([run.time[_shown(run)] for run in found.runs])))
-    tolerance = max(found.problem.tolerance, 0.2 / np.sqrt(max(run.width for run in found.runs)))
-    return found.problem.replace(times=times, tolerance=tolerance, budget=min(found.problem.budget, _BUDGET))
+    tolerance = max(found.problem.tolerance, _OF_THE_BAND / np.sqrt(max(run.width for run in found.runs)))
+    problem, speed = found.problem, 1 / (1 - found.runs[0].training.momentum)
+    # Momentum speeds up the drift, and not the noise.
+    rates = {key: speed * getattr(problem.dynamics, key) for key in ("output_rate", "inner_rate", "output_bias_rate")}
+    dynamics = replace(problem.dynamics, noise=problem.dynamics.noise / speed, **rates)
+    budget = min(problem.budget, _BUDGET)
+    return problem.replace(times=times, tolerance=tolerance, budget=budget, dynamics=dynamics, density_tolerance=None)
 
 
 def compare(found: Validation, frames: Path) -> Comparison:
@@ -99,34 +104,34 @@ def compare(found: Validation, frames: Path) -> Comparison:
     limit.seconds = perf_counter() - started
     alike: dict[tuple, list[Run]] = defaultdict(list)
     for run in found.runs:
-        alike[run.width, run.step, run.batch, run.doubled, run.time.tobytes()].append(run)
-    declared, healthy, groups = Dynamics(found.problem), dict(zip(found.runs, found.healthy, strict=True)), []
-    references = {
-        t: (value, SlicedWasserstein(limit.sample(t, _SAMPLE)))
-        for t, value in zip(limit.time, limit.value, strict=True)
-    }
+        alike[run.width, run.step, run.batch, run.training.sampling, run.doubled, run.time.tobytes()].append(run)
+    problem, healthy, groups = found.problem, dict(zip(found.runs, found.healthy, strict=True)), []
+    samples = limit.even_samples(_SAMPLE) if len(limit.time) else []
+    references = {t: (v, SlicedWasserstein(x)) for t, v, x in zip(limit.time, limit.value, samples, strict=True)}
 
     def gaps(clouds: list[Array], time: Array) -> Gaps:
-        process = found.problem.process
+        process = problem.process
         value = np.full((len(clouds), len(time), process.size), np.nan)
         value_gap, measure_gap = np.full((2, *value.shape[:2]), np.nan)
         for i, run in enumerate(clouds):
-            for k, (t, theta) in enumerate(zip(_rounded(time), run, strict=False)):
-                value[i, k] = value_of(found.problem, theta)
+            for k, (t, network) in enumerate(zip(_rounded(time), run, strict=False)):
+                if not np.isfinite(network).all():
+                    break
+                value[i, k] = problem.drive.value(output_of(problem, network))
                 if t in references:
                     value_gap[i, k] = process.norm(value[i, k] - references[t][0])
-                    measure_gap[i, k] = references[t][1](theta)
+                    measure_gap[i, k] = references[t][1](network[:, : problem.dimension])
         return Gaps(value, value_gap, measure_gap)
 
     with threadpool_limits(1), np.errstate(all="ignore"):
         for runs in alike.values():
             shown = _shown(runs[0])
             time = runs[0].time[shown]
-            own = [run.theta[shown[shown < healthy[run]]] for run in runs]
+            own = [np.array([network_at(problem, r.saved.weights, k) for k in shown if k < healthy[r]]) for r in runs]
             model = max(runs, key=healthy.__getitem__)
             reached = time[shown < healthy[model]]
-            honest = [honest_frames(declared, model, reached, seed) for seed in range(HONEST_RUNS)]
-            groups.append(Group(runs, time, gaps(own, time), gaps(honest, time)))
+            simulated = [fresh_frames(found.replayers[model], model, reached, seed) for seed in range(SIMULATED_RUNS)]
+            groups.append(Group(runs, time, gaps(own, time), gaps(simulated, time)))
     return Comparison(limit, sorted(groups, key=lambda group: group.width))
 
 

@@ -6,14 +6,14 @@ import numpy as np
 from scipy import stats
 from scipy.special import ndtr, ndtri
 
-from meanfield.analysis.validation.dynamics import Dynamics
-from meanfield.analysis.validation.honest import honest_frames
+from meanfield.analysis.validation.replay.fresh import fresh_frames
+from meanfield.analysis.validation.replay.replayer import Replayer
 from meanfield.arrays import Array
 from meanfield.model.initial import InitialLaw
 from meanfield.model.problem import Problem
 from meanfield.readers.snapshots.run import Run
 
-LEVEL = 0.005  # the share of honest starts that are refused
+LEVEL = 0.005  # the share of correct starts that are refused
 _LATE_RUNS = 16
 _NORMAL = np.linspace(-6, 6, 1201)
 
@@ -26,8 +26,11 @@ class Start:
     wording: str
 
 
-def examine_start(declared: Dynamics, run: Run) -> Start:
-    tests = _against_law(declared.problem, run) if run.time[0] == 0 else _against_runs(declared, run)
+def examine_start(declared: Replayer, run: Run) -> Start:
+    problem = declared.problem
+    tests = (
+        _against_law(problem, run) + _of_the_bias(problem, run) if run.time[0] == 0 else _against_runs(declared, run)
+    )
     p, wording = min(tests, key=lambda test: test[0])
     return Start(min(1.0, p * len(tests)), wording)
 
@@ -41,13 +44,13 @@ def visible_spread(problem: Problem, run: Run) -> float:
 def _against_law(problem: Problem, run: Run) -> list[tuple[float, str]]:
     law, names, theta = problem.initial, problem.parameter_names, run.theta[0]
     draws = run.width // 2 if run.doubled else run.width
-    levels = _levels(law, theta)
+    levels, varies = _levels(law, theta, run.rounding), law.std > 0
     # Normal scores make the tests exact for any law. Rounding may put a neuron just outside a bounded support.
     scores = ndtri(levels.clip(edge := max(run.rounding, 1e-9), 1 - edge))
     mean, square = scores.mean(axis=0), (scores**2).mean(axis=0)
     ranks = (np.arange(run.width)[:, None] + 0.5) / run.width
     gap = np.abs(np.sort(levels, axis=0) - ranks).max(axis=0) + 0.5 / run.width
-    gap -= run.rounding * (1 + np.abs(law.mean) / law.std)
+    gap -= run.rounding * (1 + np.abs(law.mean) / np.where(varies, law.std, np.inf))
     tests = []
     for j, name in enumerate(names):
         found = (
@@ -59,7 +62,7 @@ def _against_law(problem: Problem, run: Run) -> list[tuple[float, str]]:
             (_chi_square(square[j], draws), f"{found}."),
             (stats.kstwobign.sf(gap[j] * np.sqrt(draws)), f"{found}, and the two laws differ in shape."),
         ]
-    if len(law.components) == 1:  # the coordinates are independent
+    if len(law.components) == 1 and varies.all():  # the coordinates are independent
         ratios = theta.std(axis=0) / law.std
         for part, label in ((slice(None), "parameters"), (slice(1, None), "inner weights")):
             wording = f"At the start, the {label} are {ratios[part].mean():.3g} times as spread as the problem's."
@@ -68,12 +71,24 @@ def _against_law(problem: Problem, run: Run) -> list[tuple[float, str]]:
     return tests
 
 
-def _levels(law: InitialLaw, theta: Array) -> Array:
-    """Each coordinate's distribution function at `theta` (N, d)."""
-    levels = np.zeros_like(theta)
+def _of_the_bias(problem: Problem, run: Run) -> list[tuple[float, str]]:
+    """PyTorch draws it from within 1/√N of 0, which vanishes in the limit, so that much is granted."""
+    found, declared = 0.0 if run.output_bias is None else run.output_bias[0], problem.initial_output_bias
+    if abs(found - declared) <= (run.width**-0.5 + abs(declared)) * (1 + 2 * run.rounding) - abs(declared):
+        return []
+    return [(0.0, f"At the start, the output bias is {found:.3g}, where initial.output_bias is {declared:g}.")]
+
+
+def _levels(law: InitialLaw, theta: Array, rounding: float) -> Array:
+    """Each coordinate's distribution function at `theta` (N, d). On a fixed value, it is drawn from within the jump."""
+    levels, within = np.zeros_like(theta), np.random.default_rng(0).random(theta.shape)
     for part in law.components:
-        for j, marginal in enumerate(part.marginals):
-            levels[:, j] += part.weight * ndtr(np.interp(theta[:, j], marginal.from_normal(_NORMAL), _NORMAL))
+        for j, (x, marginal) in enumerate(zip(theta.T, part.marginals, strict=True)):
+            if marginal.std:
+                level = ndtr(np.interp(x, marginal.from_normal(_NORMAL), _NORMAL))
+            else:
+                level = np.where(np.isclose(x, marginal.mean, 2 * rounding + 1e-12, 0), within[:, j], x > marginal.mean)
+            levels[:, j] += part.weight * level
     return levels
 
 
@@ -89,20 +104,24 @@ def _correlation(scores: Array, names: tuple[str, ...], draws: int) -> tuple[flo
     return p, f"At the start, {names[i]} and {names[j]} have correlation {cosines[i, j]:.2f}; the problem has none."
 
 
-def _against_runs(declared: Dynamics, run: Run) -> list[tuple[float, str]]:
-    """A first frame after t = 0, against honest runs up to that time."""
+def _against_runs(declared: Replayer, run: Run) -> list[tuple[float, str]]:
+    """A first frame after t = 0, against correct runs up to that time."""
     problem = declared.problem
-    honest = np.array([honest_frames(declared, run, run.time[:1], seed)[0] for seed in range(_LATE_RUNS)])
-    if not np.isfinite(honest).all():
-        return [(0.0, f"Honest runs diverge before the first frame at t = {run.time[0]:g}.")]
+    correct = np.array([fresh_frames(declared, run, run.time[:1], seed)[0] for seed in range(_LATE_RUNS)])
+    correct = correct[..., : problem.dimension]
+    if not np.isfinite(correct).all():
+        return [(0.0, f"Correct runs diverge before the first frame at t = {run.time[0]:g}.")]
     tests = []
     for label, moment in (("mean", np.mean), ("standard deviation", np.std)):
-        found, expected = moment(run.theta[0], axis=0), moment(honest, axis=1)
+        found, expected = moment(run.theta[0], axis=0), moment(correct, axis=1)
         # A later frame does not show whether the start was doubled, which halves the draws.
-        spread = np.sqrt(2) * np.maximum(expected.std(axis=0, ddof=1), honest.std(axis=(0, 1)) / np.sqrt(2 * run.width))
+        spread = np.sqrt(2) * np.maximum(
+            expected.std(axis=0, ddof=1), correct.std(axis=(0, 1)) / np.sqrt(2 * run.width)
+        )
+        spread += (run.rounding + 1e-12) * np.abs(found) + 1e-100  # for a parameter that is fixed and frozen
         p = 2 * stats.t.sf(np.abs(found - expected.mean(axis=0)) / spread, _LATE_RUNS - 1)
         tests += [
-            (p[j], f"At t = {run.time[0]:g}, {name} has {label} {found[j]:.3g}; honest runs have {usual:.3g}.")
+            (p[j], f"At t = {run.time[0]:g}, {name} has {label} {found[j]:.3g}; correct runs have {usual:.3g}.")
             for j, (name, usual) in enumerate(zip(problem.parameter_names, expected.mean(axis=0), strict=True))
         ]
     return tests

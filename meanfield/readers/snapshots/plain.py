@@ -1,10 +1,11 @@
-"""The plain form: `theta` (T, N, d) or (runs, T, N, d), `time` (T,), and the scalars `step` and `batch`."""
+"""The plain form: arrays by name, in an .npz file or a dictionary. docs/validate.md lists them."""
 
+import json
 import tokenize
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,24 @@ import numpy as np
 
 from meanfield.arrays import Array
 from meanfield.errors import InputError
-from meanfield.readers.snapshots.run import Run, rounding_of
+from meanfield.readers.snapshots.optimiser import Group
+from meanfield.readers.snapshots.run import Saved, Weights
 from meanfield.readers.snapshots.tensors import as_array, require_unpacked_size
 from meanfield.readers.snapshots.training import Training
 
-_KEYS = ("theta", "time", "steps", "step", "batch", "alpha")
+_PREFIXES = {"weights": "", "update": "update_", "target": "target_"}  # by field of Saved
+_ARRAYS = tuple(prefix + name for prefix in _PREFIXES.values() for name in ("theta", "output_bias"))
+_OF_THE_STEPS = ("batch", "sampling", "momentum", "nesterov")  # the settings that the mean-field clock does not hide
+KEYS = (*_ARRAYS, "time", "steps", "step", "alpha", *_OF_THE_STEPS, "training")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, ValueError, MemoryError, RuntimeError)
 
 
-def load_plain(path: Path) -> dict[str, Array]:
+def load_plain(path: Path) -> dict[str, Array | None]:
+    """Entries under other names are listed, and not read."""
     try:
         require_unpacked_size(path)
         with np.load(path, allow_pickle=False) as file:
-            return dict(file)
+            return {key: file[key] if key in KEYS else None for key in file}
     except InputError:
         raise
     except _DAMAGE as error:
@@ -38,52 +44,78 @@ def load_plain(path: Path) -> dict[str, Array]:
         raise InputError(f"{path} is truncated or not an .npz file ({error}). Save or copy it again.") from None
 
 
-def plain_runs(name: str, given: Mapping[str, Any], training: Training, alpha: float) -> list[Run]:
-    arrays = {key: _numbers(given[key], f"{name}: {key}") for key in _KEYS if given.get(key) is not None}
-    if training.steps is not None:
-        arrays["steps"] = _numbers(training.steps, "steps")
-    if "theta" not in arrays or not {"time", "steps"} & set(arrays):
-        held = ", ".join(map(str, list(given)[:12])) or "nothing"
-        raise InputError(f"{name} holds {held}. Give theta (frames, neurons, parameters) and time (frames,).")
+def plain_form(saved: Saved, training: Training) -> dict[str, Any]:
+    """What `saved_runs` and `training_of` read back."""
+    parts = {prefix: getattr(saved, field) for field, prefix in _PREFIXES.items()}
+    arrays = {prefix + name: x for prefix, part in parts.items() if part for name, x in vars(part).items()}
+    settings = json.dumps(asdict(replace(training, tensors=None, steps=None, every=1)))
+    return {key: x for key, x in arrays.items() if x is not None} | {"training": settings}
+
+
+def saved_runs(name: str, given: Mapping[str, Any]) -> dict[str, Saved]:
+    """By name: one run, or one for each entry along the first of four axes."""
+    arrays = {key: as_array(given[key], f"{name}: {key}") for key in _ARRAYS if given.get(key) is not None}
     theta = arrays["theta"]
     if theta.ndim not in (3, 4) or not theta.size:
         raise InputError(f"{name}: theta has shape {theta.shape}. Give (T, N, d), or (runs, T, N, d).")
-    step, batch, own_alpha = (_scalar(arrays, key, name) for key in ("step", "batch", "alpha"))
-    if own_alpha is not None and not np.isclose(own_alpha, alpha, rtol=1e-4, atol=0):
-        raise InputError(f"{name} was recorded with alpha = {own_alpha:g}, but network.alpha is {alpha:g}. Match them.")
-    if batch is not None:
-        if batch != int(batch) or training.batch not in (None, batch):
-            raise InputError(f"{name}: batch is {batch:g}. Give a whole number, and no other one as --batch.")
-        training = replace(training, batch=int(batch))
-    names = [name] if theta.ndim == 3 else [f"{name}[{k}]" for k in range(len(theta))]
-    members = zip(names, theta.reshape(-1, *theta.shape[-3:]), strict=True)
-    if "time" not in arrays:
-        if arrays["steps"].shape != theta.shape[-3:-2]:
-            raise InputError(f"{name}: theta has shape {theta.shape} and steps {arrays['steps'].shape}. Match them.")
-        runs = [training.convert(label, frames, arrays["steps"], alpha) for label, frames in members]
-    elif training != Training(batch=training.batch):
-        raise InputError(f"{name} has its time on the mean-field clock already. Leave out the options that convert it.")
-    else:
-        runs = [Run(label, one, arrays["time"], step, training.batch, rounding_of(one)) for label, one in members]
-    if unused := [str(key) for key in given if key not in _KEYS]:
-        note = f"{name}: ignored {', '.join(unused[:12])}. The known keys are {', '.join(_KEYS)}."
-        runs[0] = replace(runs[0], notes=(*runs[0].notes, note))
-    return runs
+    for key, array in arrays.items():
+        shape = theta.shape if key.endswith("theta") else theta.shape[:-2]
+        if array.shape not in (shape, (*shape, 1)):
+            raise InputError(f"{name}: {key} has shape {array.shape}. Give {shape}, to go with theta.")
+        arrays[key] = array.reshape(shape)
+    present = {field: prefix for field, prefix in _PREFIXES.items() if prefix + "theta" in arrays}
+    for prefix in present.values():
+        if (prefix + "output_bias" in arrays) != ("output_bias" in arrays):
+            raise InputError(f"{name} has only one of output_bias and {prefix}output_bias. Give both, or neither.")
+
+    def saved(index: Any) -> Saved:
+        own = {key: array[index] for key, array in arrays.items()}
+        return Saved(**{f: Weights(own[p + "theta"], own.get(p + "output_bias")) for f, p in present.items()})
+
+    return {name: saved(...)} if theta.ndim == 3 else {f"{name}[{k}]": saved(k) for k in range(len(theta))}
 
 
-def _numbers(values: Any, place: str) -> Array:
+def training_of(name: str, given: Mapping[str, Any], options: Training) -> Training:
+    """The file's own settings together with the `options`. Where both give one, they must agree."""
+    own = {key: _single(given[key], f"{name}: {key}") for key in _OF_THE_STEPS if given.get(key) is not None}
+    stored = _recorded(name, given["training"]) if given.get("training") is not None else Training()
     try:
-        array = as_array(values)
-    except ValueError:
-        raise InputError(f"{place} has rows whose shapes disagree. Give one regular array.") from None
-    if array.dtype.kind not in "fiu":
-        raise InputError(f"{place} has type {array.dtype}. Give real numbers.")
-    return array.astype(np.float64, copy=False)
+        stored = replace(stored, **own)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    chosen = {f.name: value for f in fields(Training) if (value := getattr(options, f.name)) != f.default}
+    for key, value in chosen.items():
+        is_open = getattr(stored, key) == getattr(Training, key) and not (stored.groups and key not in _OF_THE_STEPS)
+        if not is_open and getattr(stored, key) != value:
+            raise InputError(f"{name} was recorded with its own {key}, and you give {value!r}. Leave that option out.")
+    return replace(stored, **chosen)
 
 
-def _scalar(arrays: Mapping[str, Array], key: str, name: str) -> float | None:
-    if key not in arrays:
+def converts(training: Training) -> bool:
+    """Whether any setting concerns the conversion of steps to time."""
+    return training != Training(**{key: getattr(training, key) for key in _OF_THE_STEPS})
+
+
+def positive(given: Mapping[str, Any], key: str, name: str) -> float | None:
+    if given.get(key) is None:
         return None
-    if arrays[key].size != 1 or not 0 < arrays[key].item() < np.inf:
-        raise InputError(f"{name}: {key} is {arrays[key].ravel()[:5].tolist()}. Give one positive number, or none.")
-    return arrays[key].item()
+    array = as_array(given[key], f"{name}: {key}")
+    if array.size != 1 or not 0 < array.item() < np.inf:
+        raise InputError(f"{name}: {key} is {array.ravel()[:5].tolist()}. Give one positive number, or none.")
+    return float(array.item())
+
+
+def _single(value: Any, place: str) -> Any:
+    try:
+        return value.item() if hasattr(value, "item") else value
+    except (ValueError, RuntimeError):
+        raise InputError(f"{place} has shape {tuple(value.shape)}. Give one value.") from None
+
+
+def _recorded(name: str, text: Any) -> Training:
+    try:
+        settings = json.loads(str(text))
+        groups = settings.pop("groups")
+        return Training(**settings, groups=groups and {role: Group(**group) for role, group in groups.items()})
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        raise InputError(f"{name}: training is not what mf.Recorder writes. Record again, or remove it.") from None

@@ -1,28 +1,66 @@
 """One training run: the neurons of one network at a few times."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from meanfield.arrays import Array
 from meanfield.errors import InputError
+from meanfield.readers.snapshots.training import Training
 
 MAX_BYTES = 1 << 30  # of one file, unpacked, and of all the files of one run
 SINGLE = 2.0**-24
 
 
 @dataclass(frozen=True, eq=False)
+class Weights:
+    """A network at T frames: its neurons `theta` (T, N, d), and its `output_bias` (T,) if it has one."""
+
+    theta: Array
+    output_bias: Array | None = None
+
+    @classmethod
+    def of(cls, frames: Sequence[tuple[Array, float | None]], name: str) -> "Weights":
+        thetas, biases = zip(*frames, strict=True)
+        if len({(theta.shape, bias is None) for theta, bias in frames}) > 1:
+            raise InputError(
+                f"The shapes disagree among the frames of {name}: they have (neurons, parameters) = "
+                f"{sorted({theta.shape for theta in thetas})}, or only some have an output bias. "
+                "Give each network's frames by themselves."
+            )
+        return cls(np.array(thetas), None if biases[0] is None else np.array(biases))
+
+    def scaled(self, output_unit: float, bias_unit: float) -> "Weights":
+        units = np.append(output_unit, np.ones(self.theta.shape[2] - 1))
+        return Weights(self.theta * units, None if self.output_bias is None else self.output_bias * bias_unit)
+
+
+@dataclass(frozen=True, eq=False)
+class Saved:
+    """All that was saved of one run. `update` is the optimiser's momentum, as the weights' change in the last step."""
+
+    weights: Weights
+    update: Weights | None = None
+    target: Weights | None = None
+
+    def scaled(self, output_unit: float, bias_unit: float) -> "Saved":
+        parts = (part and part.scaled(output_unit, bias_unit) for part in (self.update, self.target))
+        return Saved(self.weights.scaled(output_unit, bias_unit), *parts)
+
+
+@dataclass(frozen=True, eq=False)
 class Run:
-    """`theta` (T, N, d) at `time` (T,). Times and `step` are on the mean-field clock; no `step` means the exact flow.
+    """What was `saved` at `time` (T,). Times and `step` are on the mean-field clock; no `step` means the exact flow.
 
     `rounding` is the relative round-off of the stored numbers. `notes` say how the files were read.
     """
 
     name: str
-    theta: Array
+    saved: Saved
     time: Array
     step: float | None = None
-    batch: int | None = None
+    training: Training = field(default_factory=Training)
     rounding: float = 0.0
     notes: tuple[str, ...] = ()
 
@@ -49,6 +87,23 @@ class Run:
             )
         if self.batch is not None and self.step is None:
             raise InputError(f"{name} has a batch but no step. The sampling noise depends on both: give step too.")
+        if self.training.momentum and self.step is None:
+            raise InputError(f"{name} has momentum but no step. Momentum lasts a number of steps: give step too.")
+        if self.training.sampling and self.batch is None:
+            raise InputError(f"{name} has sampling {self.training.sampling!r}, but no batch. Give --batch too.")
+
+    @property
+    def theta(self) -> Array:
+        """(T, N, d)"""
+        return self.saved.weights.theta
+
+    @property
+    def output_bias(self) -> Array | None:
+        return self.saved.weights.output_bias
+
+    @property
+    def batch(self) -> int | None:
+        return self.training.batch
 
     @property
     def width(self) -> int:

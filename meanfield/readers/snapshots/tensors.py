@@ -11,6 +11,7 @@ import numpy as np
 from meanfield.arrays import Array
 from meanfield.errors import InputError
 from meanfield.readers.snapshots.run import require_size
+from meanfield.readers.snapshots.stand_ins import VALUE_MAKERS, stand_in
 
 SUFFIXES = (".safetensors", ".pt", ".pth", ".ckpt", ".bin")
 _WRAPPERS = ("state_dict", "model_state_dict", "model", "net", "params")
@@ -21,26 +22,32 @@ def read_tensors(path: Path) -> dict[str, Array]:
     return _read_safetensors(path) if path.suffix.lower() == ".safetensors" else _read_torch(path)
 
 
-def tensors_of(model: Any, prefix: str = "") -> dict[str, Array]:
-    """Copies of the floating-point tensors of a PyTorch module or of nested dictionaries."""
-    if hasattr(model, "state_dict"):
-        model = model.state_dict()
+def tensors_of(model: Any, prefix: str = "") -> dict[str, Any]:
+    """The floating-point tensors of a PyTorch module or of nested dictionaries: themselves, not copies."""
+    if hasattr(model, "named_parameters"):
+        model = model.state_dict(keep_vars=True)
     if not isinstance(model, Mapping):
-        tensor = as_array(model) if hasattr(model, "shape") else None
-        return {prefix[:-1]: tensor} if tensor is not None and tensor.dtype.kind == "f" else {}
+        return {prefix[:-1]: model} if "float" in str(getattr(model, "dtype", "")) else {}
+    if "param_groups" in model:  # an optimiser's state, which is shaped like the weights
+        return {}
     for key in _WRAPPERS:
-        if isinstance(model.get(key), Mapping):  # a checkpoint, with the optimiser's state beside the weights
-            return tensors_of(model[key], prefix)
+        if isinstance(model.get(key), Mapping) and (inside := tensors_of(model[key], prefix)):
+            return inside
     return {name: tensor for key, part in model.items() for name, tensor in tensors_of(part, f"{prefix}{key}.").items()}
 
 
-def as_array(tensor: Any) -> Array:
-    """A NumPy copy of a PyTorch, JAX or NumPy array."""
-    if hasattr(tensor, "detach"):
-        tensor = tensor.detach().cpu()
-        tensor = (tensor.double() if tensor.is_floating_point() else tensor).numpy()
-    array = np.array(tensor)
-    return array.astype(np.float64) if "float" in array.dtype.name else array
+def as_array(tensor: Any, place: str = "A tensor") -> Array:
+    """A float64 copy of a PyTorch, JAX or NumPy array."""
+    try:
+        if hasattr(tensor, "detach"):
+            tensor = tensor.detach().cpu()
+            tensor = (tensor.double() if tensor.is_floating_point() else tensor).numpy()
+        array = np.array(tensor)
+    except (ValueError, TypeError, RuntimeError):
+        raise InputError(f"{place} has rows whose shapes disagree, or no numbers. Give one regular array.") from None
+    if array.dtype.kind not in "iu" and "float" not in array.dtype.name:
+        raise InputError(f"{place} has type {array.dtype}. Give real numbers.")
+    return array.astype(np.float64)
 
 
 def require_unpacked_size(path: Path) -> None:
@@ -74,17 +81,24 @@ def _read_torch(path: Path) -> dict[str, Array]:
         import torch
     except ImportError:
         raise InputError(f"Reading {path} needs PyTorch. Install torch, or save the weights as .safetensors.") from None
+    pickled = InputError(
+        f"{path} holds a pickled object, or is damaged. Only weights are loaded, because a pickle can run code. "
+        "Save model.state_dict(), not the model."
+    )
     try:
+        foreign = []
         if zipfile.is_zipfile(path):
             require_unpacked_size(path)
-        return tensors_of(torch.load(path, map_location="cpu", weights_only=True))
+            foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+        with torch.serialization.safe_globals([(stand_in(name), name) for name in {*foreign, *VALUE_MAKERS}]):
+            tensors = tensors_of(torch.load(path, map_location="cpu", weights_only=True))
     except InputError:
         raise
     except pickle.UnpicklingError:
-        raise InputError(
-            f"{path} holds a pickled object, or is damaged. Only weights are loaded, because a pickle can run code. "
-            "Save model.state_dict(), not the model."
-        ) from None
+        raise pickled from None
     except Exception as error:  # torch reports damage with many types
         reason = str(error).split(".")[0][:120] or type(error).__name__
         raise InputError(f"{path} is truncated or not a PyTorch file ({reason}). Save or copy it again.") from None
+    if foreign and not tensors:
+        raise pickled
+    return {name: as_array(tensor) for name, tensor in tensors.items()}

@@ -4,36 +4,38 @@ from collections.abc import Callable
 
 import numpy as np
 
-from meanfield.analysis.validation.dynamics import Dynamics
-from meanfield.analysis.validation.faults import with_gamma
-from meanfield.analysis.validation.trial import Trial
+from meanfield.analysis.validation.replay.replayer import Replayer
+from meanfield.analysis.validation.replay.variants import discounts, with_gamma
+from meanfield.analysis.validation.trials.exact import Trial
 
-_LARGEST_CLOCK = 4.0
-_FIRST_SIZE = 0.02
+_LARGEST_CLOCK = 4.0  # a test that would miss this factor says nothing of the clock
+_FIRST_SIZE = 0.02  # small enough to act linearly
 
 
 def detectable(trial: Trial) -> dict[str, float | None]:
     """The factor on the clock and the change in γ that would be seen in either direction; None if none would."""
-    declared, gamma = trial.dynamics, trial.dynamics.problem.process.gamma
+    declared, gamma = trial.replayer, trial.replayer.process.gamma
     largest = np.log(_LARGEST_CLOCK)
-    clock = [_smallest(trial, lambda x, s=s: declared.timed(more=np.exp(s * x)), largest) for s in (1, -1)]  # type: ignore[misc]
+    clock = [_smallest(trial, lambda x, s=s: declared.altered(more=np.exp(s * x)), largest) for s in (1, -1)]  # type: ignore[misc]
+    sizes = {"clock": float(np.exp(max(clock))) if max(clock) < np.inf else None}
+    if not discounts(declared):
+        return sizes
     # Where even the end of γ's range would not be seen on one side, the other side gives the size.
     sides = [(sign, room) for sign, room in ((-1, gamma), (1, 1 - gamma)) if room > 0]
     found = [(_smallest(trial, lambda x, s=s: with_gamma(declared, gamma + s * x), room), room) for s, room in sides]  # type: ignore[misc]
     change = max(min(size, room) for size, room in found)
-    return {
-        "clock": float(np.exp(max(clock))) if max(clock) < np.inf else None,
-        "gamma": float(change) if min(size for size, _ in found) <= change else None,
-    }
+    return sizes | {"gamma": float(change) if min(size for size, _ in found) <= change else None}
 
 
 def is_blind(trial: Trial) -> bool:
     """Whether a network that went only half as far as it should would get through."""
-    halves = [(leg.start - leg.finish + r) / 2 for leg, r in zip(trial.legs, trial.residuals, strict=True)]
+    halves = [
+        (segment.start - segment.finish + r) / 2 for segment, r in zip(trial.segments, trial.residuals, strict=True)
+    ]
     return trial.signal(halves) < trial.sure
 
 
-def _smallest(trial: Trial, fault: Callable[[float], Dynamics], largest: float) -> float:
+def _smallest(trial: Trial, fault: Callable[[float], Replayer], largest: float) -> float:
     """A size at which `fault` is seen, near the smallest: linear extrapolation proposes it and a replay confirms it."""
     size, seen = min(_FIRST_SIZE, largest), np.inf
     for _ in range(5):

@@ -1,17 +1,20 @@
 """Fit a fault's numbers to the frames."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from meanfield.analysis.validation.dynamics import Dynamics
-from meanfield.analysis.validation.faults import Fault
-from meanfield.analysis.validation.trial import Trial, residuals
+from meanfield.analysis.validation.diagnosis.faults import Fault
+from meanfield.analysis.validation.replay.replayer import Replayer
+from meanfield.analysis.validation.trials.exact import Trial, residuals
 from meanfield.arrays import Array
 
 _ITERATIONS = 14
 _NUDGE = 2e-3
 _LONGEST_MOVE = 1.5
+_FEW = 2
+_GRID_RATIO = 1.6  # between the whole numbers that are tried first
 # A move that leaves more than this share of the misfit ends the search; sooner where many numbers make moves costly.
 _STALLED, _STALLED_WITH_MANY = 0.97, 0.6
 
@@ -20,7 +23,7 @@ _STALLED, _STALLED_WITH_MANY = 0.97, 0.6
 class Fit:
     fault: Fault
     x: Array
-    dynamics: Dynamics
+    replayer: Replayer
     residuals: list[Array]
     misfit: float  # the squared length of the whitened residuals
 
@@ -28,16 +31,23 @@ class Fit:
     def wording(self) -> str:
         return self.fault.wording(self.x)
 
+    @property
+    def number(self) -> float | None:
+        number = self.fault.number(self.x)
+        return None if number is None else float(number)
+
 
 def fit(fault: Fault, trial: Trial) -> Fit:
     """Levenberg–Marquardt, with residuals from true replays and slopes from cheap sketches."""
 
     def at(x: Array) -> Fit:
         x = x.clip(*fault.bounds)
-        dynamics = fault.dynamics(x)
-        left = residuals(dynamics, trial.legs)
-        return Fit(fault, x, dynamics, left, misfit(trial, left))
+        replayer = fault.replayer(x)
+        left = residuals(replayer, trial.segments)
+        return Fit(fault, x, replayer, left, misfit(trial, left))
 
+    if fault.whole:
+        return _best_whole(lambda count: at(np.array([count])), fault)
     best = min((at(np.array(start, dtype=float)) for start in fault.starts), key=lambda start: start.misfit)
     for _ in range(_ITERATIONS if best.x.size else 0):
         if not 1e-4 < best.misfit < np.inf or not np.isfinite(slopes := _slopes(best, trial)).all():
@@ -49,13 +59,27 @@ def fit(fault: Fault, trial: Trial) -> Fit:
             break
         tries = (at(best.x + _move(slopes, left, share * np.abs(move).max())) for share in (1, 0.3, 0.1))
         before, best = best, next((tried for tried in tries if tried.misfit < best.misfit), best)
-        if best.misfit > (_STALLED if best.x.size == 1 else _STALLED_WITH_MANY) * before.misfit:
+        if best.misfit > (_STALLED if best.x.size <= _FEW else _STALLED_WITH_MANY) * before.misfit:
             break
     return best
 
 
 def misfit(trial: Trial, left: list[Array]) -> float:
     return float(np.nan_to_num(np.sum(trial.whiten(left) ** 2), nan=np.inf, posinf=np.inf))
+
+
+def _best_whole(at: Callable[[int], Fit], fault: Fault) -> Fit:
+    """Try a coarse grid, then halve the gaps beside the best number until none is left."""
+    low, high = fault.bounds
+    grid = np.geomspace(low, high, 2 + int(np.log(high / low) / np.log(_GRID_RATIO))).round()
+    tried = {count: at(count) for count in {int(count) for count in (*grid, *np.ravel(fault.starts))}}
+    while True:
+        counts = sorted(tried)
+        k = min(range(len(counts)), key=lambda k: tried[counts[k]].misfit)
+        between = {(counts[k] + neighbour) // 2 for neighbour in counts[max(k - 1, 0) : k + 2]} - tried.keys()
+        if not between:
+            return tried[counts[k]]
+        tried |= {count: at(count) for count in between}
 
 
 def _move(slopes: Array, left: Array, reach: float) -> Array:
@@ -67,11 +91,11 @@ def _move(slopes: Array, left: Array, reach: float) -> Array:
 
 
 def _slopes(point: Fit, trial: Trial) -> Array:
-    paces = [point.dynamics.pace(leg) for leg in trial.legs]
+    paces = [point.replayer.pace(segment) for segment in trial.segments]
 
-    def ends(dynamics: Dynamics) -> Array:
-        return trial.whiten([dynamics.sketch(leg, pace) for leg, pace in zip(trial.legs, paces, strict=True)])
+    def ends(replayer: Replayer) -> Array:
+        return trial.whiten(replayer.sketch(trial.segments, paces))
 
     nudge = _NUDGE if point.x.max() + _NUDGE < point.fault.bounds[1] else -_NUDGE
-    here = ends(point.dynamics)
-    return np.transpose([ends(point.fault.dynamics(x)) - here for x in point.x + nudge * np.eye(len(point.x))]) / nudge
+    here = ends(point.replayer)
+    return np.transpose([ends(point.fault.replayer(x)) - here for x in point.x + nudge * np.eye(len(point.x))]) / nudge

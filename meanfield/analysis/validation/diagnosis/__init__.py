@@ -1,0 +1,1 @@
+"""Find the fault that explains a failure."""

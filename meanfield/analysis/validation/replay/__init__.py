@@ -1,0 +1,1 @@
+"""Train a user's network again from its own frames, as declared or with a fault."""

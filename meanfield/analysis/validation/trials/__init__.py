@@ -1,0 +1,1 @@
+"""Compare frames with their replays."""

@@ -1,7 +1,7 @@
 """Meet the tolerances: solve on a mesh, measure its errors, and do as the policy says while the means last."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
 
@@ -28,6 +28,7 @@ from meanfield.stepping.ending import Breakdown, Ending
 
 _FIRST_UNCERTAINTY = 1.2  # of the tolerance: enough to see a plain miss, and often enough for the verdict
 _REFERENCE_SHARE = 0.5  # of the budget
+_CHEAP_ATTEMPT, _CHEAP_SHARE = 5.0, 1 / 16  # nominal seconds, or the share that one refinement can make up
 _NEXT_MESH = 4.0  # about, in the work of the mesh before
 _OVERRUN = 1.5  # an attempt that is nearly done may pass the means by this factor rather than be wasted
 _LAST_CHANCE = 0.2  # of the budget, which an attempt gets even if the characteristics have used it all
@@ -132,28 +133,36 @@ class Refinement:
         return step if isinstance(step, Stop) else self._finer(step)
 
     def _first(self) -> Grid | Stop:
-        planner = self.planner
-        if planner.freedom is Freedom.NOTHING or not (refusal := self._means.refusal(planner.cost(planner.first))):
+        planner, means = self.planner, self._means
+        if planner.freedom is Freedom.NOTHING:
             return planner.first
-        if self.frugal:
+        cost = planner.cost(planner.first)
+        if (refusal := means.refusal(cost)) and self.frugal:
             return refusal
-        if isinstance(coarser := self._affordable(planner.coarser()), Grid):
-            return coarser
-        # No mesh gets to the end, so go as far as a fair one can.
-        return planner.first if refusal.obstacle is Obstacle.BUDGET else list(planner.coarser())[-1]
+        if not refusal and cost.seconds() <= _CHEAP_ATTEMPT:
+            return planner.first
+        # The pilot asks for too much where ν is squeezed hard, so a cheaper mesh goes first.
+        grids = [planner.first, *planner.coarser()]
+        seconds = min(means.seconds, max(_CHEAP_ATTEMPT, _CHEAP_SHARE * cost.seconds()))
+        if isinstance(cheap := self._affordable(grids, replace(means, seconds=seconds)), Grid):
+            return cheap
+        # If not even the coarsest gets to the end, go as far as a fair one can.
+        is_hopeless = means.refusal(planner.cost(grids[-1])) is not None
+        return planner.first if is_hopeless and cost.memory <= means.memory else grids[-1]
 
     def _finer(self, step: Refine) -> Grid | Stop:
         # Each axis gets more cells, and the steps get shorter.
         least_work = self.search.work[-1] * step.least ** (self.problem.dimension + 1)
         if least_work > self._means.seconds:
             return Stop(Obstacle.BUDGET, least_work)
-        return self._affordable(self.planner.finer(self.search.attempts[-1].plan.grid, step, len(self._from_start)))
+        grids = self.planner.finer(self.search.attempts[-1].plan.grid, step, len(self._from_start))
+        return self._affordable(grids, self._means)
 
-    def _affordable(self, grids: Iterator[Grid]) -> Grid | Stop:
+    def _affordable(self, grids: Iterable[Grid], means: Means) -> Grid | Stop:
         """The first of the `grids` that the means allow, or else why the very first is refused."""
         reason = None
         for grid in grids:
-            if not (refusal := self._means.refusal(self.planner.cost(grid))):
+            if not (refusal := means.refusal(self.planner.cost(grid))):
                 return grid
             reason = reason or refusal
         return reason or Stop(Obstacle.NO_PROGRESS)

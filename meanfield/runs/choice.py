@@ -3,7 +3,9 @@
 Characteristics run first in any case, since they check the mesh. A mesh that falls short hands them back as they are.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from meanfield.compute.ranks import Ranks
@@ -58,13 +60,13 @@ def solve(problem: Problem, context: Context) -> Result:
         _announce(settled, context)
         return solver(settled.method).solve(problem, context)
     with context.keeping("choice", Choice) as choice:
-        reference = Characteristics(problem, context.within("reference"), choice.reference, keep=True)
+        reference = cache(lambda: Characteristics(problem, context.within("reference"), choice.reference, keep=True))
         if not choice.reason:
             if isinstance(outcome := _try_the_mesh(problem, reference, context), Result):
                 return outcome
             choice.reason = outcome
         _announce(Settled("characteristics", choice.reason), context)
-        result = finish(reference)
+        result = finish(reference())
         result.details["why_not_the_mesh"] = choice.reason
         return result
 
@@ -83,14 +85,12 @@ def _settled(problem: Problem) -> Settled | None:
     return None
 
 
-def _try_the_mesh(problem: Problem, reference: Characteristics, context: Context) -> Result | str:
+def _try_the_mesh(problem: Problem, reference: Callable[[], Characteristics], context: Context) -> Result | str:
     """The mesh's result, or a clause on why there is none."""
     from meanfield.solvers.fem.method import solve_if_fair
 
     if context.earlier and load(context.earlier).method == "characteristics":
         return "The earlier times were not solved on a mesh"
-    if len(reference.level.output) < len(problem.times):
-        return "No mesh can follow this problem to its end"
     return solve_if_fair(problem, reference, context)
 
 

@@ -1,5 +1,6 @@
 """The fem method: what it accepts, and how a solve goes from characteristics through meshes to a result."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import compress
 
@@ -26,6 +27,7 @@ from meanfield.solvers.fem.adapt.pilot import run_pilot
 from meanfield.solvers.fem.adapt.planning import SKELETON_SHARE, Planner, freedom_of, make_plan
 from meanfield.solvers.fem.adapt.policy import Stop
 from meanfield.solvers.fem.adapt.refinement import Refinement, Search
+from meanfield.solvers.fem.noisy import method as noisy
 from meanfield.solvers.fem.space import LANES
 from meanfield.solvers.fem.stepper import StepperState
 from meanfield.solvers.verdict import DIVERGENCE_ADVICE, conclude
@@ -58,6 +60,7 @@ def forecast(problem: Problem) -> str:
 
 def first_mesh_seconds(problem: Problem, most: float) -> float | None:
     """The nominal work of the first mesh, if a pilot can tell within the `most` nominal seconds."""
+    problem = problem.replace(dynamics=replace(problem.dynamics, noise=0.0))  # which a pilot cannot measure through
     if (pilot := run_pilot(problem, most)).ending is not Ending.DONE:
         return None
     planner = Planner(problem, pilot, pilot.time, memory_limit(Ranks()), Ranks())
@@ -65,6 +68,8 @@ def first_mesh_seconds(problem: Problem, most: float) -> float | None:
 
 
 def solve(problem: Problem, context: Context) -> Result:
+    if problem.equation.is_noisy:
+        return noisy.solve(problem, context)
     with context.keeping("fem", MeshState) as state:
         context = context.within("fem")
         reference = Characteristics(problem, context.within("reference"), state.reference, "error estimate")
@@ -83,8 +88,12 @@ def solve(problem: Problem, context: Context) -> Result:
         return _result(problem, refinement, _refine(problem, refinement), diverged_at, fault)
 
 
-def solve_if_fair(problem: Problem, reference: Characteristics, context: Context) -> Result | str:
-    """The mesh's result, if it is `ok` at a fair cost beside that of the `reference`. If not, a clause on why."""
+def solve_if_fair(problem: Problem, characteristics: Callable[[], Characteristics], context: Context) -> Result | str:
+    """The mesh's result, if it is `ok` at a fair cost beside that of `characteristics`. If not, a clause on why."""
+    if problem.equation.is_noisy:  # they are random then, and check no mesh
+        return noisy.solve_if_fair(problem, context)
+    if len((reference := characteristics()).level.output) < len(problem.times):
+        return "No mesh can follow this problem to its end"
     with context.keeping("fem", MeshState) as state:
         refinement = Refinement(problem, reference, context.within("fem"), state.search, frugal=True)
         if (stop := _refine(problem, refinement)).obstacle is not None:

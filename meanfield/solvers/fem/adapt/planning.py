@@ -59,6 +59,8 @@ class Planner:
         sizer = self._sizer(step, retry)
         if isinstance(sizer, KinkSizer) and retry == 1:  # a fan's unknowns do not compare with those of boxes
             yield self._grid(sizer, self.problem.tolerance)
+        elif type(sizer) is Sizer and least < self.first.dofs:  # the pilot's own choice has not been refuted yet
+            sizer, wanted = self._plain, min(wanted, self.first.dofs)
         yield from self._ladder(sizer, least, wanted)
         # Where the narrow cells of a focused mesh cost too many steps, a plain one may still fit.
         yield from self._ladder(self._plain, least, wanted)

@@ -1,5 +1,6 @@
 """The command line as users run it: run folders, real MPI jobs, checkpoints and faults."""
 
+import contextlib
 import json
 import os
 import re
@@ -78,7 +79,7 @@ def test_without_dolfinx_only_fem_is_missing():
     ("setting", "named"),
     [
         ("solve.tolerence=1", "tolerance"),
-        ("initial.std=[1, 0, 1]", "initial.std"),
+        ("initial.std=[1, -1, 1]", "initial.std"),
         ("initial.std=[1, 1]", "initial.std"),
         ("process.transitions='lost.csv'", "lost.csv"),
         ("process.gamma=nan", "gamma"),
@@ -215,6 +216,21 @@ def test_a_run_that_is_stopped_again_and_again_ends_as_an_unbroken_one(method, s
     np.testing.assert_allclose(result.value, straight.value, rtol=0, atol=1e-12)
     np.testing.assert_allclose(result.film.value, straight.film.value, rtol=0, atol=1e-12)
     assert not (tmp_path / "checkpoints").exists()
+
+
+def test_a_stopped_run_resumes_on_another_number_of_threads(tmp_path, monkeypatch):
+    from meanfield.compute.interrupt import Interrupt
+
+    problem, steps = case("walk5", "solve.times=[0, 3]"), iter(range(1, 10**9))
+    straight = mf.solve(problem, "characteristics", threads=1)
+    monkeypatch.setattr(Interrupt, "code", lambda _: int(next(steps) % 40 == 0))
+    for stops in range(999):
+        with contextlib.suppress(Stopped):
+            result = mf.solve(problem, "characteristics", out=tmp_path, resume=True, threads=1 + stops % 3)
+            break
+    assert stops > 3
+    np.testing.assert_allclose(result.film.value, straight.film.value, rtol=0, atol=1e-12)
+    np.testing.assert_allclose(result.neurons(3)[0], straight.neurons(3)[0], rtol=0, atol=1e-12)
 
 
 def started(folder, ranks, until, *options):

@@ -14,6 +14,9 @@ from training_loop import train
 import meanfield as mf
 from meanfield.cli.app import app
 from meanfield.readers.problem_store import store_problem
+from meanfield.solvers.fem import pictures
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*did not keep its drive")
 
 OWN = "{run}/problem.toml"
 INTO = ("--out", "{run}")
@@ -51,6 +54,11 @@ def meanfield(*arguments):
         return 2
     except mf.Stopped:
         return 4
+
+
+@pytest.fixture(autouse=True)
+def films_as_small_as_the_archives(monkeypatch):
+    monkeypatch.setitem(pictures._PIXELS, 2, 24)
 
 
 @pytest.fixture(scope="module")

@@ -26,14 +26,15 @@ def main(out: Path, quick: bool = False) -> dict[str, float]:
         # These ReLUs span L²(μ) over all of Θ, but every one in the support is off at every state.
         "no full support": (mf.Network("relu"), mf.Uniform([-1, -1, -3], [1, 1, -1])),
     }
-    times, tolerance = [0, 10, 100, 1000], 2e-2 if quick else 1e-3
+    times, tolerance = [0, 10, 30, 100, 200, 400, 600, 800, 900, 1000], 2e-2 if quick else 1e-3
     results = {
         label: mf.solve(mf.Problem(process, network, law, times, tolerance), "characteristics")
         for label, (network, law) in networks.items()
     }
     both, no_span, no_support = (result.error[-1] / result.error[0] for result in results.values())
     estimate = max(result.error_estimate for result in results.values())
-    last = results["both hold"].series["value_error_estimate"][-1]
+    learner = results["both hold"]
+    last = learner.series["value_error_estimate"][-1] * learner.problem.scale(learner.value[0]) / learner.error[0]
 
     print("Claim: if the features span L²(μ), ν_0 has full support and ν_t converges, then its limit has V = V*.")
     print(f"By t = {times[-1]:,}, ‖V_t − V*‖_μ is {both:.1e} of its start where both hold (± {last:.0e}),")

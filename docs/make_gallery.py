@@ -87,7 +87,7 @@ def animation(path: Path) -> None:
     result = mf.solve(mf.Problem.from_file(problems.path("ring")), "fem")
     if result.status != "ok":
         sys.exit(result.message)
-    plots.animate(result, path, fps=10, dpi=90, neurons=ANIMATION_NEURONS)
+    plots.animate(result, path, fps=10, dpi=110, neurons=ANIMATION_NEURONS)
     if path.stat().st_size > MOST_GIF_BYTES:
         sys.exit(f"{path} has more than {MOST_GIF_BYTES:,} bytes. Lower its dpi.")
 

@@ -21,7 +21,7 @@ from meanfield.plots.charts.chart import limits
 from meanfield.plots.charts.paper import draw
 from meanfield.plots.charts.states import state_plane
 from meanfield.plots.charts.values import value_curves, value_maps
-from meanfield.plots.film import evenly, film_of, known_time, time_label
+from meanfield.plots.film import evenly, film_of, is_deep, known_time, time_label
 from meanfield.plots.maps.figures import Look, Map
 from meanfield.plots.maps.footage import Footage
 from meanfield.plots.maps.planes import Plane
@@ -63,7 +63,7 @@ def _frames(result: Result, look: Look, dpi: float) -> Iterator[Image.Image]:
     film, maps = film_of(result), _maps(result, look)
     plane = state_plane(result)
     columns = len(maps) + (2 if plane else 1)
-    figure = Figure((4.1 * columns, 3.5), dpi, layout=ConstrainedLayoutEngine(wspace=0.07), facecolor="white")
+    figure = Figure((4.1 * columns, 3.7), dpi, layout=ConstrainedLayoutEngine(wspace=0.07), facecolor="white")
     canvas, panels = FigureCanvasAgg(figure), figure.subplots(1, columns, squeeze=False)[0]
     every = limits(film.value, result.true_value)
     for k, t in enumerate(film.time):
@@ -71,13 +71,14 @@ def _frames(result: Result, look: Look, dpi: float) -> Iterator[Image.Image]:
             for artist in (*ax.images, *ax.collections, *ax.texts):
                 artist.remove()
             view.draw(t, ax, with_key=k == 0)
+            ax.set_title("the weight of each feature" if view.plane.signed else "where the neurons are")
         curves = value_curves(result, {"$V_t$": film.value[k]})
         charts = (
             value_maps(result, plane, film.value[k]) if plane else [replace(curves, y=replace(curves.y, limits=every))]
         )
         for chart, ax in zip(charts, panels[len(maps) :], strict=True):
             ax.clear()
-            draw(replace(chart, heading=time_label(result, t)), ax if plane else style.tidy(ax))
+            draw(replace(chart, heading=f"the value at {time_label(result, t)}"), ax if plane else style.tidy(ax))
         canvas.draw()
         figure.set_layout_engine("none")  # or the axes would shift with their titles
         yield Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
@@ -89,7 +90,7 @@ def _maps(result: Result, look: Look) -> list[Map]:
         return []
     density = Map.of(result, look, as_filmed=True)
     _, first, *others = density.footage.coordinates
-    if not others:
+    if not others or is_deep(result):
         return [density]
     return [density, Map(density.footage, Plane(first, others[0], True), replace(look, box=None), as_filmed=True)]
 

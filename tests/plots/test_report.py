@@ -79,6 +79,8 @@ AWKWARD = {
     "28 parameters": (_many_parameters, 8),
     "100,000 states": (lambda: gaussian_run(3, 100_000), 6),
     "names in other scripts": (lambda: replace(gaussian_run(2), states=tuple("一二三四五")), 4),
+    "deep": (lambda: network_run("walk-mup", "particles.width=16"), 3),
+    "noise": (lambda: network_run("noisy-bump", "particles.width=16", "particles.step=0.1"), 4),
     "two inputs": (lambda: gaussian_run(4, 40), 12),
     "no problem": (lambda: replace(gaussian_run(3), problem=None), 6),
     "no estimate": (lambda: replace(gaussian_run(2), status="diverged", error_estimate=np.inf, cross_check=FAILED), 4),

@@ -76,6 +76,8 @@ def density(result: Result, t: float | None = None, ax: Axes | None = None, **lo
 def signed_mass(result: Result, t: float | None = None, ax: Axes | None = None, **look: Any) -> Axes:
     """∫ a ν_t(da, ·), the weight that V gives each feature: a map as in `density`, or a curve over one inner weight."""
     t, chosen = known_time(result, t), Look(**look)
+    if is_deep(result):
+        raise InputError("A deep network's first layer has no output weights, so no signed mass. Draw its `density`.")
     if len(result.parameters) > 2:
         return Map.of(result, chosen, signed=True).draw(t, ax)
     box, footage = chosen.window(1), Footage(result)

@@ -11,7 +11,7 @@ from meanfield.plots.charts import series
 from meanfield.plots.charts.chart import Chart, Line
 from meanfield.plots.charts.states import state_plane
 from meanfield.plots.charts.values import output_table, policy_table, value_curves, value_maps
-from meanfield.plots.film import film_of, filmed_output, history, trusted_until
+from meanfield.plots.film import film_of, filmed_output, history, is_deep, trusted_until
 from meanfield.plots.maps.footage import Footage
 from meanfield.plots.maps.profile import signed_profile
 from meanfield.plots.page import plotly
@@ -42,7 +42,7 @@ def player(result: Result) -> Player:
     charts.append(_error(result))
     if by_action:
         charts += [policy_table(result, by_action["policy"]), output_table(result, by_action["output"])]
-    if len(drawn.figures) == 1:
+    if drawn.figures and len(result.parameters) == 2 and not is_deep(result):
         charts.append(signed_profile(footage))
     script = {
         "times": [f"{t:g}" for t in film.time],

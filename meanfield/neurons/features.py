@@ -8,7 +8,7 @@ from meanfield.arrays import Array
 from meanfield.compute.packs import aligned_zeros
 from meanfield.neurons import loops
 from meanfield.neurons.activations import GAUSSIAN, LINEAR, LOGISTIC, NAMES, RELU, Activation
-from meanfield.neurons.strides import find_lattice, no_lattice
+from meanfield.neurons.strides import find_strides, no_strides
 
 _TILE = 1 << 16  # entries of a table that is filled and read piece by piece
 # Entries of a whole table that is quicker to read than a cheap f is to compute again, and than a costly one.
@@ -22,10 +22,10 @@ class Features:
         self._own = activation if isinstance(activation, Activation) else None
         self.kind = NAMES.index(activation) if isinstance(activation, str) else loops.TABULATED
         self.form = self.kind, float(width or 0), _packed(np.pad(inputs, ((0, 0), (0, inputs.shape[1] % 2))))
-        lattice = (find_lattice if self.kind in LOGISTIC else no_lattice)(self.form[2])
-        self._lattice = tuple(lattice)  # numba reads a plain tuple's type sooner
+        found = (find_strides if self.kind in LOGISTIC else no_strides)(self.form[2])
+        self._strides = tuple(found)  # numba reads a plain tuple's type sooner
         self.has_kinks = self._own.has_kinks if self._own else self.kind == RELU
-        self.cheap = self.kind in (RELU, LINEAR) or len(lattice.strides) > 0
+        self.cheap = self.kind in (RELU, LINEAR) or len(found.strides) > 0
 
     def on(self, states: Array) -> "Features":
         """σ on some of the states."""
@@ -74,11 +74,11 @@ class Features:
         """See `loops.respond`."""
         kind, width, inputs = self.form
         if self._own:
-            loops.respond(LINEAR, width, inputs, table, theta, start, stop, self._lattice, weights, np.zeros_like(out))
+            loops.respond(LINEAR, width, inputs, table, theta, start, stop, self._strides, weights, np.zeros_like(out))
             z = table[0, : len(out) * _whole_packs(stop - start)]
             table[1, : len(z)] = self._own.derivative(z)
             z[:] = self._own.function(z)
-        loops.respond(kind, width, inputs, table, theta, start, stop, self._lattice, weights, out)
+        loops.respond(kind, width, inputs, table, theta, start, stop, self._strides, weights, out)
 
 
 class Responses:
@@ -124,8 +124,8 @@ class Responses:
         return sums
 
     @property
-    def states(self) -> int:
-        """How many σ is computed on."""
+    def counted_states(self) -> int:
+        """How many states the work of the last `output` is counted on. It is the same on every rank."""
         return self._states
 
     def table(self, theta: Array) -> Array:

@@ -118,7 +118,7 @@ def _directly(
 def _by_strides(
     kind: int, strides: Array, links: Array, w: Array, ratios: Array, outer: Lanes, table: Array, at: int, sums: Array
 ) -> None:
-    """One block on a lattice, where 2^z at a state is 2^z at the one before times that of the stride between."""
+    """One block of evenly spaced states, where 2^z at a state is 2^z at the one before times that of the stride between."""
     for row in range(len(strides)):
         store(ratios, row * PACK, power_of_two(_argument(False, strides, row, w)))
     power = zeros(PACK)
@@ -139,12 +139,12 @@ def respond(
     theta: Array,
     start: int,
     stop: int,
-    lattice: tuple[Array, Array, Array],
+    spacing: tuple[Array, Array, Array],
     weights: Array,
     out: Array,
 ) -> None:
     """Fill the table, and add Σ_i weights_i a_i σ(s; w_i) to `out` (S,)."""
-    (states, size), (extent, strides, links) = inputs.shape, lattice
+    (states, size), (extent, strides, links) = inputs.shape, spacing
     spare, w, ratios = aligned_zeros(1, PACK), aligned_zeros(size, PACK), aligned_zeros(len(strides), PACK)
     sums, unit = aligned_zeros(states, _SUMS), BINARY_UNITS[kind] if is_logistic(kind) else 1.0
     for first in range(start, stop, PACK):

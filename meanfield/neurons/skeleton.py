@@ -1,43 +1,50 @@
 """A few states whose σ spans that of all the others, so that work need not grow with the number of states."""
 
+import threading
+from collections.abc import Callable
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from meanfield.arrays import Array
-from meanfield.neurons.activations import RELU
 from meanfield.neurons.features import Features, Responses
 
 CLOUD_ACCURACY = 1e-11
 _WORTH_TRYING, _WORTH_TRYING_FOR_CLOUDS = 40, 600  # states
 _MOST_RANK, _MOST_RANK_FOR_CLOUDS = 1024, 256
 _MOST_ENTRIES = 2e7
-_PROBES = 16
+_STATES_PER_NEURON, _DIRECTIONS, _OUTERMOST = 8, 32, 8  # for a fit; the last in each direction
+_PROBES, _PROBE_SLACK = 16, 10.0  # the second in units of the accuracy
+_RUNG = 1.5  # each rung costs a fit, and each is this much wider than it need be at worst
 
 
 def skeleton(
     features: Features, box: Array, visited: Array, accuracy: float, most: int = _MOST_RANK
 ) -> tuple[Array, Array | None]:
-    """`states` (R,) and `spread` (S, R) with σ ≈ spread @ σ[states] to `accuracy`, relative to σ's own size.
+    """`states` (R,) and `interpolation` (S, R) with σ ≈ interpolation @ σ[states] to `accuracy`, relative to σ's own size.
 
     It is fitted on inner weights from the `box` (d, 2) and from `visited` (n, d), and checked on others. Where
-    few states would not do, they are all kept and `spread` is None.
+    few states would not do, they are all kept and `interpolation` is None.
     """
     size, rng, count = len(features.inputs), np.random.default_rng(0), 128
-    while size > _WORTH_TRYING and features.kind != RELU and count <= min(4 * size, most, _MOST_ENTRIES / size):
+    while size > _WORTH_TRYING and not features.has_kinks and count <= min(4 * size, most, _MOST_ENTRIES / size):
         fitted, unseen = (_sample(features, box, visited, count, rng) for _ in range(2))
         if not np.isfinite(fitted).all():
             break
-        modes, sizes, _ = np.linalg.svd(fitted, full_matrices=False)
+        # A share of the states shows the modes, and the check is on all of them.
+        rows = _some_states(features.inputs, _STATES_PER_NEURON * count, rng)
+        modes, sizes, mixes = np.linalg.svd(fitted[rows], full_matrices=False)
         rank = max(1, int((sizes > accuracy / 16 * np.linalg.norm(fitted, axis=1).max()).sum()))
         if rank > size / 2:
             break
         if rank < 1.5 * count:
-            states, spread = _interpolative(modes[:, :rank])
-            misfit = np.linalg.norm(unseen - spread @ unseen[states], axis=1).max()
+            states = rows[_pivots(modes[:, :rank])]
+            modes = modes[:, :rank] if len(rows) == size else fitted @ (mixes[:rank].T / sizes[:rank])
+            interpolation = modes @ np.linalg.inv(modes[states])
+            misfit = np.linalg.norm(unseen - interpolation @ unseen[states], axis=1).max()
             if misfit <= accuracy * np.linalg.norm(unseen, axis=1).max():
-                return states, spread
+                return states, interpolation
         count *= 2
     return np.arange(size), None
 
@@ -48,97 +55,128 @@ def _sample(features: Features, box: Array, visited: Array, count: int, rng: np.
     return features.evaluate(np.vstack([inside, rng.choice(visited, count // 2)])[:, 1:].T)[0]
 
 
-def _interpolative(modes: Array) -> tuple[Array, Array]:
+def _some_states(inputs: Array, count: int, rng: np.random.Generator) -> Array:
+    """About `count` at random, and the outermost, beyond which a skeleton would have to extrapolate."""
+    if len(inputs) <= count:
+        return np.arange(len(inputs))
+    along = rng.standard_normal((_DIRECTIONS, inputs.shape[1])) @ inputs.T
+    outermost = np.argpartition(along, _OUTERMOST, axis=1)[:, :_OUTERMOST]
+    return np.union1d(rng.choice(len(inputs), count, replace=False), outermost)
+
+
+def _pivots(modes: Array) -> Array:
     from scipy.linalg import qr
 
-    states = qr(modes.T, mode="r", pivoting=True)[1][: modes.shape[1]]
-    return states, modes @ np.linalg.inv(modes[states])
+    return qr(modes.T, mode="r", pivoting=True)[1][: modes.shape[1]]
 
 
 class _Fit(NamedTuple):
-    box: Array  # (D, 2)
-    features: Features | None  # on the skeleton's states, and then on the `probes`
+    radii: Array  # (D,): it holds for inner weights up to these sizes
+    features: Features | None  # on the skeleton's states, and then on the `probes`; None stands for all states
     probes: Array
-    spread: Array | None
+    interpolation: Array | None
 
 
-_ALL_STATES = _Fit(np.array([[-np.inf, np.inf]]), None, np.empty(0, dtype=int), None)
-_fits: WeakKeyDictionary[Features, list[_Fit]] = WeakKeyDictionary()
+# A fit depends only on its key, so sharing them among clouds and threads changes no number.
+_fits: WeakKeyDictionary[Features, dict[tuple[float, ...], _Fit]] = WeakKeyDictionary()
+_fitting = threading.Lock()
 
 
-def responses(features: Features, weights: Array, exact: bool) -> "Responses | SkeletalResponses":
-    """The quickest way to sum over a cloud. Unless it is `exact`, σ may be off by CLOUD_ACCURACY."""
-    many = len(features.inputs) >= _WORTH_TRYING_FOR_CLOUDS and len(weights) and features.kind != RELU
-    return SkeletalResponses(features, weights) if many and not exact else Responses(features, weights)
+def responses(
+    features: Features,
+    weights: Array,
+    exact: bool,
+    accuracy: float = CLOUD_ACCURACY,
+    largest: Callable[[Array], Array] = np.asarray,
+) -> "Responses | SkeletalResponses":
+    """The quickest way to sum over a cloud. Unless it is `exact`, σ may be off by `accuracy`.
+
+    Where ranks share the cloud, `largest` takes the maximum over them, and `output` is then collective.
+    """
+    many = len(features.inputs) >= _WORTH_TRYING_FOR_CLOUDS and not features.has_kinks
+    return (
+        SkeletalResponses(features, weights, accuracy, largest) if many and not exact else Responses(features, weights)
+    )
 
 
 class SkeletalResponses:
-    """`Responses` through a skeleton, which is fitted anew when the neurons leave its box.
+    """`Responses` through a skeleton, which is fitted for the neurons' sizes, rounded up to a fixed ladder.
 
-    Each output is also summed directly on a few other states. Once those disagree, all states are used.
+    Each output is also summed directly on a few other states. Where those disagree, all states are used.
     """
 
-    def __init__(self, features: Features, weights: Array) -> None:
-        self._features, self._weights = features, weights
-        self._fit: _Fit | None = None
-        self._inner: Responses
+    def __init__(self, features: Features, weights: Array, accuracy: float, largest: Callable[[Array], Array]) -> None:
+        self._features, self._weights, self._accuracy, self._largest = features, weights, accuracy, largest
+        self._fit = _all_states(np.full(features.inputs.shape[1], -1.0))
+        self._inner: Responses | None = None
+        self._counted_states = len(features.inputs)
 
     def output(self, theta: Array) -> Array:
-        fit = self._fitted(theta)
-        sums = self._inner.output(theta)
-        value = self._spread(fit, sums)
-        size = np.abs(sums).max() + np.abs(theta[0]) @ self._weights
-        if len(fit.probes) and np.abs(value[fit.probes] - sums[-_PROBES:]).max() > 10 * CLOUD_ACCURACY * size:
-            self._use(_ALL_STATES)
-            return self._inner.output(theta)
-        return value
+        fit = self._fit_for(self._largest(_sizes(theta)))
+        self._counted_states = len((fit.features or self._features).inputs)
+        sums = self._use(fit).output(theta)
+        output = self.on_all_states(sums)
+        allowed = _PROBE_SLACK * self._accuracy * (np.abs(sums).max() + np.abs(theta[0]) @ self._weights)
+        if len(fit.probes) and np.abs(output[fit.probes] - sums[-_PROBES:]).max() > allowed:
+            return self._use(_all_states(fit.radii)).output(theta)
+        return output
 
     def velocity(self, theta: Array, c: Array, out: Array | None = None) -> Array:
         inner, c = self.direct(theta, c)
         return inner.velocity(theta, c, out)
 
+    def tangent(self, theta: Array, direction: Array) -> Array:
+        return self.on_all_states(self._covering(theta).tangent(theta, direction))
+
     def direct(self, theta: Array, c: Array) -> tuple[Responses, Array]:
-        spread = self._fitted(theta).spread
-        return self._inner, c if spread is None else np.concatenate([spread.T @ c, np.zeros((_PROBES, *c.shape[1:]))])
+        inner = self._covering(theta)
+        if (interpolation := self._fit.interpolation) is None:
+            return inner, c
+        return inner, np.concatenate([interpolation.T @ c, np.zeros((_PROBES, *c.shape[1:]))])
 
     def on_all_states(self, sums: Array) -> Array:
-        return self._spread(self._fit or _ALL_STATES, sums)
+        return sums if self._fit.interpolation is None else self._fit.interpolation @ sums[:-_PROBES]
 
     @property
-    def states(self) -> int:
-        return self._inner.states if self._fit else len(self._features.inputs)
+    def counted_states(self) -> int:
+        return self._counted_states
 
-    def tangent(self, theta: Array, direction: Array) -> Array:
-        fit = self._fitted(theta)
-        return self._spread(fit, self._inner.tangent(theta, direction))
+    def _covering(self, theta: Array) -> Responses:
+        sizes = _sizes(theta)
+        return self._use(self._fit if (sizes <= self._fit.radii).all() else self._fit_for(sizes))
 
-    @staticmethod
-    def _spread(fit: _Fit, sums: Array) -> Array:
-        return sums if fit.spread is None else fit.spread @ sums[:-_PROBES]
+    def _fit_for(self, sizes: Array) -> _Fit:
+        if not np.isfinite(sizes).all():
+            return _all_states(np.zeros_like(sizes))
+        # Small weights share the rung of the largest, which costs few states and saves many fits.
+        sizes = np.maximum(sizes, max(sizes.max() / _RUNG**2, 1e-300))
+        radii = _RUNG ** np.ceil(np.log(sizes) / np.log(_RUNG))
+        with _fitting:
+            known, key = _fits.setdefault(self._features, {}), (self._accuracy, *radii)
+            if key not in known:
+                known[key] = self._new_fit(radii)
+            return known[key]
 
-    def _fitted(self, theta: Array) -> _Fit:
-        low, high = theta[1:].min(axis=1), theta[1:].max(axis=1)
-
-        def covers(fit: _Fit) -> bool:
-            return not ((low < fit.box[:, 0]) | (high > fit.box[:, 1])).any()
-
-        if self._fit and covers(self._fit):
-            return self._fit
-        known = _fits.setdefault(self._features, [])
-        if not any(map(covers, known)):
-            known.append(self._new_fit(theta))
-        return self._use(next(filter(covers, known)))
-
-    def _new_fit(self, theta: Array) -> _Fit:
-        box = np.column_stack([theta.min(axis=1), theta.max(axis=1)])
-        box += 0.3 * np.ptp(box, axis=1, keepdims=True) * [-1, 1]
-        states, spread = skeleton(self._features, box, theta.T, CLOUD_ACCURACY, _MOST_RANK_FOR_CLOUDS)
-        if spread is None:
-            return _ALL_STATES
-        others = np.setdiff1d(np.arange(len(spread)), states)
+    def _new_fit(self, radii: Array) -> _Fit:
+        box = np.outer(np.append(1.0, radii), [-1, 1])
+        usual = np.random.default_rng(0).normal(0, 1 / 3, (_MOST_RANK, len(box))).clip(-1, 1) * box[:, 1]
+        states, interpolation = skeleton(self._features, box, usual, self._accuracy, _MOST_RANK_FOR_CLOUDS)
+        if interpolation is None:
+            return _all_states(radii)
+        others = np.setdiff1d(np.arange(len(interpolation)), states)
         probes = others[np.linspace(0, len(others) - 1, _PROBES).astype(int)]
-        return _Fit(box[1:], self._features.on(np.append(states, probes)), probes, spread)
+        return _Fit(radii, self._features.on(np.append(states, probes)), probes, interpolation)
 
-    def _use(self, fit: _Fit) -> _Fit:
-        self._fit, self._inner = fit, Responses(fit.features or self._features, self._weights)
-        return fit
+    def _use(self, fit: _Fit) -> Responses:
+        if self._inner is None or fit.features is not self._fit.features:
+            self._inner = Responses(fit.features or self._features, self._weights)
+        self._fit = fit
+        return self._inner
+
+
+def _all_states(radii: Array) -> _Fit:
+    return _Fit(radii, None, np.empty(0, dtype=int), None)
+
+
+def _sizes(theta: Array) -> Array:
+    return np.abs(theta[1:]).max(axis=1, initial=0.0)

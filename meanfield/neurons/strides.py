@@ -1,4 +1,4 @@
-"""States on a lattice, such as a ring or a grid: a few strides lead from each state to the next."""
+"""Evenly spaced states, such as a ring or a grid: a few strides lead from each state to the next."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ _LONGEST_RUN = 64  # strides in a row, each of which adds its round-off
 _ROUND_OFF = 1e-14  # of each input's extent; tables usually hold 15 digits
 
 
-class Lattice(NamedTuple):
+class Strides(NamedTuple):
     """State k is state k − 1 plus `strides[links[k]]`, or is `strides[~links[k]]` itself where the link is negative.
 
     There are no strides where they would save little.
@@ -21,11 +21,11 @@ class Lattice(NamedTuple):
     links: Array  # (S,)
 
 
-def no_lattice(inputs: Array) -> Lattice:
-    return Lattice(np.abs(inputs).max(axis=0), np.empty((0, inputs.shape[1])), np.empty(0, dtype=np.intp))
+def no_strides(inputs: Array) -> Strides:
+    return Strides(np.abs(inputs).max(axis=0), np.empty((0, inputs.shape[1])), np.empty(0, dtype=np.intp))
 
 
-def find_lattice(inputs: Array) -> Lattice:
+def find_strides(inputs: Array) -> Strides:
     extent, states = np.abs(inputs).max(axis=0), len(inputs)
     unit, starts = np.where(extent > 0, extent, 1.0), np.arange(states) % _LONGEST_RUN == 0
     steps = np.where(starts[:, None], inputs, np.diff(inputs, axis=0, prepend=0))
@@ -36,5 +36,5 @@ def find_lattice(inputs: Array) -> Lattice:
         strides = (strides / counts[:, None]).astype(np.float64)
         runs = np.split(strides[links].astype(np.longdouble), np.flatnonzero(starts)[1:])
         if (np.abs(np.vstack([run.cumsum(axis=0) for run in runs]) - inputs) <= _ROUND_OFF * unit).all():
-            return Lattice(extent, strides, np.where(starts, ~links, links))
-    return no_lattice(inputs)
+            return Strides(extent, strides, np.where(starts, ~links, links))
+    return no_strides(inputs)

@@ -25,6 +25,7 @@ class Step(NamedTuple):
     slope: Array  # F(y)
     output: Array
     error: Array  # y less the embedded solution
+    embedded_output: Array | None = None  # if a stage was at that solution
 
 
 def _arrays(*rows: tuple[float, ...]) -> tuple[Array, ...]:
@@ -66,6 +67,7 @@ class Rosenbrock:
     couplings: tuple[Array, ...]
     weights: Array
     embedded: Array
+    ends_at_embedded: bool = False  # whether the last stage is at the embedded solution
 
     @property
     def stages(self) -> int:
@@ -75,11 +77,11 @@ class Rosenbrock:
         self, field: Field, y: Array, slope: Array, dt: float, solve: Solve | None = None, force: Array | None = None
     ) -> Step:
         """`force` is added to F throughout the step."""
-        slopes = np.empty((self.stages, len(y)))
+        slopes, last_output = np.empty((self.stages, len(y))), None
         slopes[0] = slope
         for k, (row, couplings) in enumerate(zip(self.rows, self.couplings, strict=True)):
             if k:
-                field(_combine(y, dt, row, slopes), slopes[k])
+                last_output = field(_combine(y, dt, row, slopes), slopes[k])
             if force is not None:
                 slopes[k] += force
             if solve:
@@ -87,7 +89,7 @@ class Rosenbrock:
                 slopes[k] = solve(slopes[k] + earlier) - earlier
         end, last_slope = _combine(y, dt, self.weights, slopes), np.empty_like(y)
         error = _combine(_NO_START, dt, self.weights - self.embedded, slopes)
-        return Step(end, last_slope, field(end, last_slope), error)
+        return Step(end, last_slope, field(end, last_slope), error, last_output if self.ends_at_embedded else None)
 
 
 ROS34PW2 = Rosenbrock(
@@ -115,6 +117,7 @@ ROS2 = Rosenbrock(
     _arrays((), (-2 * _ROS2_DIAGONAL,)),
     np.array([0.5, 0.5]),
     np.array([1.0, 0.0]),
+    ends_at_embedded=True,
 )
 """The pair 2(1) of Verwer and others. With no Jacobian it is Heun's, of weak order 2 where the force is noise."""
 

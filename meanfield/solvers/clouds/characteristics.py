@@ -20,7 +20,7 @@ from meanfield.solvers.verdict import DIVERGENCE_ADVICE, conclude
 from meanfield.solvers.work import stage_seconds
 from meanfield.stepping.context import Context
 
-_AIM = 0.8  # of the tolerances, since the uncertainty is itself an estimate
+_AIM = 0.95  # of the tolerances, since the uncertainty is itself an estimate
 _USUAL_STAGES, _USUAL_TOLERANCE = 1000, 1e-3  # of one scramble, and what the first level usually reaches
 
 

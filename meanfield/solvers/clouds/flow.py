@@ -11,6 +11,8 @@ from meanfield.model.problem import Problem
 from meanfield.neurons.skeleton import CLOUD_ACCURACY, responses
 from meanfield.stepping.learning.implicit import fastest_rate
 
+_SKELETON_SHARE, _COARSEST_SKELETON = 1e-3, 1e-6  # the error in σ: the first in tolerances
+_NO_TARGET = Shared()
 _TILE_PAIRS, _LEAST_TILE = 1 << 16, 64  # tables for dense products stay in the cache, but are never too thin
 
 
@@ -24,8 +26,9 @@ class Flow:
     def __init__(self, problem: Problem, weights: Array, ranks: Ranks | None = None) -> None:
         self.equation, self.weights, self.ranks = problem.equation, weights, ranks or Ranks()
         self._alpha = self.equation.alpha
-        exact = problem.tolerance < 1e3 * CLOUD_ACCURACY * max(1.0, self._alpha)
-        self.responses = responses(self.equation.features, self._alpha * weights, exact)
+        accuracy = min(_SKELETON_SHARE * problem.tolerance / _cancellation(problem), _COARSEST_SKELETON)
+        features, exact = self.equation.features, accuracy < CLOUD_ACCURACY
+        self.responses = responses(features, self._alpha * weights, exact, accuracy, self.ranks.max)
 
     def __call__(self, theta: Array, shared: Shared | None = None) -> tuple[Array, Array]:
         """The neurons' drift (d, n), and the network's output (K,)."""
@@ -97,4 +100,7 @@ class Flow:
         return (slice(start, start + step) for start in range(0, len(self.weights), step))
 
 
-_NO_TARGET = Shared()
+def _cancellation(problem: Problem) -> float:
+    """How many times larger one neuron's output may be than V*."""
+    size = problem.network.alpha * max(1.0, np.hypot(problem.initial.mean[0], problem.initial.std[0]))
+    return max(1.0, size / (np.abs(problem.drive.true_value).max() or 1.0))

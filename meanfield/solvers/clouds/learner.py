@@ -66,7 +66,6 @@ class CloudLearner(Learner):
         self._follows_neurons = self.is_smooth and not problem.equation.is_noisy
         self._is_curved = self._follows_neurons and problem.dimension <= _MOST_CURVED
         self._last = np.empty(0), np.empty(0)
-        self._stage_seconds = stage_seconds(problem, self._neurons)
 
     def theta(self, y: Array) -> Array:
         """A view (d, n). It is the same array for the same `y`, which lets the flow remember σ."""
@@ -76,7 +75,7 @@ class CloudLearner(Learner):
 
     @property
     def stage_seconds(self) -> float:
-        return self._stage_seconds
+        return stage_seconds(self.problem, self._neurons, self.flow.responses.counted_states)
 
     def output(self, y: Array) -> Array:
         output = self.flow.output(self.theta(y))

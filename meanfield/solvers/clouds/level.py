@@ -1,7 +1,9 @@
 """The mean of independent scrambles, with its uncertainty."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +12,11 @@ from meanfield.model.problem import Problem
 from meanfield.passive.history import DriveHistory
 from meanfield.solvers.clouds.learner import least_moments
 from meanfield.solvers.clouds.track import Track
+from meanfield.solvers.clouds.trials import Steps
 from meanfield.solvers.clouds.verdict import Errors, breakdown, round_off, round_off_fault
 
 STANDARD_ERRORS = 3.0
+_CHANCE = 2.0  # standard errors by which two halves of the scrambles may differ without a bias
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,48 +42,46 @@ class Level:
 
     @classmethod
     def of(
-        cls, problem: Problem, points: int, tracks: list[Track], steps: Errors, least_scatter: Array, fault: str = ""
+        cls, problem: Problem, points: int, tracks: list[Track], steps: Steps, least_scatter: Array, fault: str = ""
     ) -> "Level":
-        """`steps` and `least_scatter` cover all of the problem's times. The scatter counts as at least the latter."""
+        """`least_scatter` has an entry for each of the problem's times, and the scatter counts as at least that."""
         size, scale = problem.equation.size, min(run.scale for run in tracks)
-        count, root = min(len(run.output) for run in tracks), np.sqrt(len(tracks))
-        filmed = _filmed_alike(tracks)
+        count, filmed = min(len(run.output) for run in tracks), _filmed_alike(tracks)
         frames = min(len(run.film_time) for run in filmed)
-        film_time = np.array(filmed[0].film_time[:frames])
-        output, scatter = _mean_and_scatter(problem, [run.output for run in tracks], count, scale)
-        film_output, film_scatter = _mean_and_scatter(problem, [run.film_output for run in filmed], frames, scale)
-        moments = np.reshape([run.second_moment[:count] for run in tracks], (len(tracks), count, problem.dimension))
-        moment_error = moments.std(axis=0, ddof=1) / (moments.mean(axis=0) + least_moments(problem))
-        moment_error *= STANDARD_ERRORS / root
+        film_time, in_turn = np.array(filmed[0].film_time[:frames]), len(steps.accuracies) > 1
 
-        def covering(saved: Array, film: Array) -> Array:
-            return Errors(saved, film, moment_error).covering_film(problem, film_time)
+        def judged(outputs: Array) -> Array:
+            return problem.drive.judged(outputs) / scale
 
-        saved_error, film_error = (
-            STANDARD_ERRORS * scatter / root,
-            STANDARD_ERRORS * film_scatter / np.sqrt(len(filmed)),
-        )
-        least = STANDARD_ERRORS * least_scatter[:count] / root
-        sampling_error, lost = np.maximum(covering(saved_error, film_error), least), round_off(problem, scale)
-        lost = np.inf if fault else lost  # mass that is not seen may do anything
-        film_uncertainty = film_error + steps.film[:frames] + lost
-        uncertainty = covering(np.maximum(saved_error, least) + steps.output[:count] + lost, film_uncertainty)
+        def relative(moments: Array) -> Array:
+            return (moments / (moments.mean(axis=0) + least_moments(problem)))[..., None]
+
+        saved = _Sample.of([run.output for run in tracks], count, judged, steps.errors.output, in_turn)
+        film = _Sample.of([run.film_output for run in filmed], frames, judged, steps.errors.film, in_turn)
+        moments = _Sample.of([run.second_moment for run in tracks], count, relative, steps.errors.moments, in_turn)
+
+        def covering(at_saved: Array, at_film: Array) -> Array:
+            return Errors(at_saved, at_film, moments.error).covering_film(problem, film_time)
+
+        saved_error = np.maximum(saved.error, STANDARD_ERRORS * least_scatter[:count] / np.sqrt(len(tracks)))
+        lost = np.inf if fault else round_off(problem, scale)  # mass that is not seen may do anything
+        film_uncertainty = film.error + film.bias + lost
         broken = next((breakdown(problem, run) for run in tracks if run.broke_down), "")
         return cls(
             points,
             tracks,
             scale,
-            output.reshape(count, size),
-            moments.mean(axis=0),
+            saved.mean.reshape(count, size),
+            moments.mean.reshape(count, problem.dimension),
             np.mean([run.mass[:count] for run in tracks], axis=0),
             film_time,
-            film_output.reshape(frames, size),
-            covering(scatter, film_scatter),
-            sampling_error,
-            uncertainty,
+            film.mean.reshape(frames, size),
+            covering(saved.scatter, film.scatter),
+            covering(saved_error, film.error),
+            covering(saved_error + saved.bias + lost, film_uncertainty),
             film_uncertainty,
-            moment_error,
-            moment_error + steps.moments[:count],
+            moments.error,
+            moments.error + moments.bias,
             round_off_fault(problem, scale) or broken or fault,
         )
 
@@ -101,12 +103,31 @@ def _filmed_alike(tracks: list[Track]) -> list[Track]:
     return [run for run in tracks if run.film_time and all(map(float.__eq__, run.film_time, latest))] or tracks[-1:]
 
 
-def _mean_and_scatter(problem: Problem, series: list[list[Array]], count: int, scale: float) -> tuple[Array, Array]:
-    """At the first `count` times: the mean output, and the largest standard deviation in all that is judged."""
-    means, scatter = [], np.full(count, np.inf)
-    for k in range(count):  # one time at once, since all of them may be large
-        outputs = np.array([one[k] for one in series])
-        means.append(outputs.mean(axis=0))
-        if len(series) > 1:
-            scatter[k] = problem.drive.judged(outputs).std(axis=0, ddof=1).max() / scale
-    return np.array(means), scatter
+class _Sample(NamedTuple):
+    """One quantity over the scrambles, by time. All but the mean are the largest over the last axis of what is judged."""
+
+    mean: Array
+    scatter: Array
+    error: Array  # from sampling
+    bias: Array  # from the steps
+
+    @classmethod
+    def of(
+        cls, series: list[list[Array]], count: int, judged: Callable[[Array], Array], trial_gaps: Array, in_turn: bool
+    ) -> "_Sample":
+        """At the first `count` times. The scrambles may have taken two accuracies `in_turn`; see Steps."""
+        scrambles, shape = len(series), (count, *trial_gaps.shape[1:])
+        means, scatter, bias = [], np.full(shape, np.inf), np.full(shape, np.inf)
+        bias[: len(trial_gaps)] = trial_gaps[:count]
+        for k in range(count):  # one time at once, since all of them may be large
+            found = np.array([one[k] for one in series])
+            means.append(found.mean(axis=0))
+            if scrambles > 1:
+                found = judged(found)
+                scatter[k] = found.std(axis=0, ddof=1).max(axis=-1)
+            if in_turn and scrambles > 3:
+                halves = found[::2], found[1::2]
+                chance = np.sqrt(sum(half.var(axis=0, ddof=1) / len(half) for half in halves)).max(axis=-1)
+                apart = np.abs(halves[0].mean(axis=0) - halves[1].mean(axis=0)).max(axis=-1)
+                bias[k] = np.clip(apart - _CHANCE * chance, 0.0, bias[k])
+        return cls(np.array(means), scatter, STANDARD_ERRORS * scatter / np.sqrt(scrambles), bias)

@@ -12,26 +12,22 @@ from meanfield.compute.memory import memory_limit
 from meanfield.model.problem import Problem
 from meanfield.neurons.features import CACHED
 from meanfield.solvers.clouds.level import Level
-from meanfield.solvers.clouds.particles import cloud_bytes, least_accuracy
+from meanfield.solvers.clouds.particles import cloud_bytes
 from meanfield.solvers.clouds.quadrature import MOST_LATTICE_DIMENSIONS
 from meanfield.solvers.clouds.steppers import FlowStepper
 from meanfield.solvers.clouds.tails import hidden_tails, tail_cloud
 from meanfield.solvers.clouds.track import Track, default_film_times, track
-from meanfield.solvers.clouds.verdict import ADVICE_MARGIN, Errors, moment_tolerance
+from meanfield.solvers.clouds.trials import Trials, choose_steps
+from meanfield.solvers.clouds.verdict import ADVICE_MARGIN
 from meanfield.solvers.work import stage_seconds
-from meanfield.stepping.agreement import until_agreed
 from meanfield.stepping.context import Context
 from meanfield.stepping.together import fill
 
 SCRAMBLES = 6  # of a new level
-_FIRST_POINTS, _FEWEST_POINTS = 512, 128
+_FIRST_POINTS, _FEWEST_POINTS = 512, 256
 _FIRST_PAIRS = 1 << 19  # of a neuron and an output: a first cloud with more has fewer points
 _LAZY_ALPHA = 5.0  # beyond this the flow map is smooth, and wider points pay
-_FIRST_ACCURACY, _TIGHTENING, _MOST_TRIALS = 1 / 30, 5.0, 6  # the first in tolerances
-_TRIAL_SCRAMBLE = 1000  # no level has as many
-# The steps may take this share of the tolerance. Where they are of low order, shortening them costs more than points.
-_STEP_SHARE, _ROUGH_STEP_SHARE = 0.1, 0.3
-_ROUGH_GAPS = 1.5  # two trials of low order share part of their error, so the coarser is off by this many gaps
+_TRIAL_FRACTION, _TRIAL_SCRAMBLE = 2, 1000  # the trials' cloud is this much smaller, and no level has that scramble
 _SPARE_SCRAMBLES = 1.1  # times as many as the scatter asks for, which is only an estimate
 _SOME_DIVERGED = 4.0  # the excess that stands for scrambles which disagree on whether learning diverges
 
@@ -60,7 +56,7 @@ class Scrambles:
 
 @dataclass(eq=False)
 class CharacteristicsState:
-    trials: list[Track] = field(default_factory=list)  # one small cloud, in ever shorter steps
+    trials: Trials = field(default_factory=Trials)
     done: Scrambles | None = None
     under_way: Scrambles | None = None
     work: float = 0.0  # nominal seconds
@@ -94,14 +90,12 @@ class Characteristics:
         self._memory, self._unseen = memory_limit(context.ranks), hidden_tails(problem).fault
         self._design = _LATTICE if problem.dimension <= MOST_LATTICE_DIMENSIONS else _SOBOL
         self._design = _NOISY if problem.equation.is_noisy else self._design
-        self._is_rough = problem.equation.is_noisy or problem.features.has_kinks
-        self._neurons_per_point, self._least_accuracy = neuron_count(problem, 1), least_accuracy(problem)
-        agreed = until_agreed(state.trials, self._trial, self._steps_will_do, _MOST_TRIALS)
-        self._accuracy = self._trial_accuracy(len(state.trials) - (2 if agreed else 1))
-        self._step_errors = self._errors_of_steps(*state.trials[-2:])
+        self._neurons_per_point = neuron_count(problem, 1)
+        self._trial_points = first_points(problem) // _TRIAL_FRACTION
+        self._steps = choose_steps(problem, state.trials, self._trial)
         if state.done is None and state.under_way is None:
             # After a breakdown, two scrambles are enough to say how good the times before it are.
-            count = 2 if state.trials[-2].broke_down or self._unseen else SCRAMBLES
+            count = 2 if self._steps.like.broke_down or self._unseen else SCRAMBLES
             state.under_way = Scrambles(first_points(problem), [None] * count, np.zeros(len(problem.times)))
         self._march_level()
 
@@ -192,46 +186,18 @@ class Characteristics:
         costs = (stage_seconds(self.problem, self._neurons_per_point * count) for count in (points, its_points))
         return like.seconds * next(costs) / next(costs)
 
-    def _trial_accuracy(self, trial: int) -> float:
-        return max(self.problem.tolerance * _FIRST_ACCURACY / _TIGHTENING**trial, self._least_accuracy)
-
-    def _trial(self, trial: int) -> Track:
-        points, trials = first_points(self.problem) // 2, self.state.trials
-        expected = 2 * trials[-1].seconds if trials else 0.0
-        self.context.display.expect(expected, SCRAMBLES * expected)
-        stepper = self._stepper(points, _TRIAL_SCRAMBLE, self._trial_accuracy(trial))
-        label, context = f"{self.label}, trial {trial + 1} of the steps", self.context.within(f"trial-{trial}")
-        return self._counted(track(label, self.problem, stepper, context, self.film_times))
-
-    def _steps_will_do(self, coarse: Track, fine: Track) -> bool:
-        """Whether shorter steps change little, or there is no use in trying them."""
-        problem, share = self.problem, _ROUGH_STEP_SHARE if self._is_rough else _STEP_SHARE
-        if (
-            len(fine.output) < len(problem.times)
-            or self._trial_accuracy(len(self.state.trials) - 2) == self._least_accuracy
-        ):
-            return True
-        errors = self._errors_of_steps(coarse, fine)
-        in_output = errors.covering_film(problem, self.film_times).max() / problem.tolerance
-        return max(in_output, errors.moments.max() / moment_tolerance(problem)) < share
-
-    def _errors_of_steps(self, coarse: Track, fine: Track) -> Errors:
-        """At all of the problem's times. Where `fine` did not get, the error of still longer steps stands in."""
-        problem, trials, gaps = self.problem, self.state.trials, _ROUGH_GAPS if self._is_rough else 1.0
-        count = len(problem.times)
-        errors = Errors(
-            *(np.full(shape, np.inf) for shape in (count, len(self.film_times), (count, problem.dimension)))
-        )
-        for pair in ([trials[-3:-1]] if len(trials) > 2 else []) + [[coarse, fine]]:
-            for whole, found in zip(vars(errors).values(), vars(Errors.between(problem, *pair)).values(), strict=True):
-                whole[: len(found)] = gaps * found
-        return errors
+    def _trial(self, name: str, scramble: int, accuracy: float) -> Track:
+        earlier = self.state.trials.runs
+        expected = earlier[-1].seconds if earlier else 0.0
+        self.context.display.expect(expected, SCRAMBLES * _TRIAL_FRACTION * expected)
+        stepper = self._stepper(self._trial_points, _TRIAL_SCRAMBLE + scramble, accuracy)
+        label = f"{self.label}, steps to {accuracy:.0e}"
+        return self._counted(track(label, self.problem, stepper, self.context.within(name), self.film_times))
 
     def _stepper(self, points: int, scramble: int, accuracy: float) -> FlowStepper:
         problem, ranks = self.problem, self.context.ranks
-        cloud = tail_cloud(
-            problem, points, scramble, ranks, self._design.widenings[problem.network.alpha >= _LAZY_ALPHA]
-        )
+        widening = self._design.widenings[problem.network.alpha >= _LAZY_ALPHA]
+        cloud = tail_cloud(problem, points, scramble, ranks, widening)
         return FlowStepper(problem, cloud, accuracy, ranks, seed=(points, scramble))
 
     def _counted(self, run: Track) -> Track:
@@ -250,18 +216,16 @@ class Characteristics:
             state.done, state.under_way = plan, None
         assert state.done is not None
         tracks = [run for run in state.done.tracks if run is not None]
-        self.level = Level.of(
-            problem, state.done.points, tracks, self._step_errors, state.done.least_scatter, self._unseen
-        )
+        self.level = Level.of(problem, state.done.points, tracks, self._steps, state.done.least_scatter, self._unseen)
 
     def _scramble(self, plan: Scrambles, index: int, context: Context) -> Track:
         problem, points, kept = self.problem, plan.points, self.keep and index == 0
-        seconds = self._seconds(points, self.state.trials[-2], first_points(problem) // 2)
+        seconds = self._seconds(points, self._steps.like, self._trial_points)
         context.display.expect(seconds, seconds * (plan.tracks.count(None) - 1) / context.threads)
         return track(
             f"{self.label}, {points:,} points, scramble {index + 1}",
             problem,
-            self._stepper(points, index, self._accuracy),
+            self._stepper(points, index, self._steps.accuracy(index)),
             context.within(f"points-{points}-scramble-{index}"),
             self.film_times,
             self.frames(points) if kept else None,

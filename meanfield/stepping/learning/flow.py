@@ -18,12 +18,14 @@ from meanfield.stepping.schemes import ROS2, ROS34PW2, DormandPrince, Rosenbrock
 
 BUDGET_SHARE = 0.25  # of solve.budget, for one march
 _STAGES_ALWAYS_ALLOWED = 10_000  # a wide network may take as long as it needs; the budget stops ever shorter steps
-_ROUGH_SLACK = 10.0  # ROS2's estimate is the error of a step of first order, far above that of the step it takes
+_LOW_ORDER_SLACK = 10.0  # ROS2's estimate is the error of a step of first order, far above that of the step it takes
 _FIRST_REACH = 0.5  # the first step, times the fastest rate
 _REVIEW_EVERY = 24  # steps between choices of the scheme
-_STABLE = 0.9  # of the limit of stability. At the limit, errors would stay as large as they are allowed to be.
+_STABLE = 0.9  # of the limit of stability. At the limit, ROS2's errors would grow to all that its slack allows.
 _HELD_BACK = 0.6  # explicit steps that average this share of the stable length are limited by it
 _EXPLICIT_STEPS = 100  # if fewer than these remain, the scheme stays explicit
+_PATIENCE = 3  # after an attempt that did not pay, the next waits for this many times the tries so far
+_DORMAND_PRINCE = DormandPrince()
 _NOISE = 3  # the random stream
 
 
@@ -31,11 +33,12 @@ _NOISE = 3  # the random stream
 class FlowState(LearningState):
     dt: float = 0.0  # wanted for the next step
     implicit: bool = False
+    low_order: bool = False  # Heun's steps cover most time for each stage where stability is all that limits them
     modes: Modes | None = None  # the implicit ones, where the outputs are many
     tries: int = 0
     reviewed_at: float = 0.0  # the time when the scheme was last chosen
-    stable: float = math.inf  # the longest explicit step, as of then
-    next_attempt: int = 0  # at implicit steps, in tries
+    rate: float = 0.0  # the stiffness then
+    next_attempt: int = 0  # at another scheme, in tries
     # With noise, each span between two stops has its own Brownian path, and steps are its halves, quarters, and so on.
     span: int = 0
     span_start: float = 0.0
@@ -64,7 +67,6 @@ class AdaptiveStepper(LearningStepper[FlowState]):
     ) -> None:
         super().__init__(problem, learner, seed)
         self.accuracy, self.is_rough = accuracy, self.equation.is_noisy or not learner.is_smooth
-        self._explicit: DormandPrince | Rosenbrock = ROS2 if self.is_rough else DormandPrince()
         self._implicit = ROS2 if self.is_rough else ROS34PW2
         self._path: tuple[int, BrownianPath] | None = None
         self.state = FlowState(float(time), *self._begin(y, shared), reviewed_at=time, span_start=time)
@@ -85,8 +87,9 @@ class AdaptiveStepper(LearningStepper[FlowState]):
     @np.errstate(all="ignore")  # a step that overflows is rejected
     def advance(self, until: float) -> None:
         state, stop, force = self.state, self._next_stop(until), None
-        if not state.implicit:
-            state.dt = min(state.dt, state.stable)
+        scheme = self._implicit if state.implicit else self._explicit
+        if scheme is ROS2 and not state.implicit:
+            state.dt = min(state.dt, self._stable_step(ROS2))
         if self.equation.is_noisy:
             length = stop - state.span_start
             share = next_half(state.span_done, state.dt / length)
@@ -94,15 +97,16 @@ class AdaptiveStepper(LearningStepper[FlowState]):
             force = self._increment(share) / (share * math.sqrt(length))
         else:
             end = next_time(state.time, stop, state.dt)
-        dt, scheme = end - state.time, self._implicit if state.implicit else self._explicit
+        dt = end - state.time
         step = self._step(dt, force)
+        error = self._error(step) / (self.accuracy * (_LOW_ORDER_SLACK if scheme is ROS2 else 1.0))
         cut_short = end == stop or force is not None
-        accepted, state.dt = judge_step(self._error(step), scheme.error_order, dt, state.dt, cut_short)
+        accepted, state.dt = judge_step(error, scheme.error_order, dt, state.dt, cut_short)
         state.stages += scheme.stages
-        state.seconds += self._step_cost(state.implicit) * self.learner.stage_seconds
+        state.seconds += self._step_cost(scheme, state.implicit) * self.learner.stage_seconds
         state.tries += 1
         if accepted:
-            self.y, self.slope, self.output, _ = step
+            self.y, self.slope, self.output = step.y, step.slope, step.output
             if force is not None:
                 state.span_done = (state.span_done + share) % 1
                 if end == stop:
@@ -138,40 +142,54 @@ class AdaptiveStepper(LearningStepper[FlowState]):
         return self._explicit(self._field, self.y, self.slope, dt)
 
     def _error(self, step: Step) -> float:
-        """The local error over the allowed one."""
-        embedded = step.output - self.learner.tangent(step.y, step.error)
+        """The local error, in the tolerance's measure."""
+        if (embedded := step.embedded_output) is None:
+            embedded = step.output - self.learner.tangent(step.y, step.error)
         if not np.isfinite(embedded).all():
             return math.inf
         judged = self.problem.drive.judged
         in_output = self.equation.gap(step.output, embedded) / max(self.scale, np.abs(judged(self.output)).max())
-        error = float(np.maximum(in_output, self.learner.relative_error(step.y, step.error)))
-        return error / (self.accuracy * (_ROUGH_SLACK if self.is_rough else 1.0))
+        return float(np.maximum(in_output, self.learner.relative_error(step.y, step.error)))
 
-    def _step_cost(self, implicit: bool) -> float:
-        """In stages. The error takes about half of one, and each implicit solve about one."""
+    @property
+    def _explicit(self) -> DormandPrince | Rosenbrock:
+        return ROS2 if self.is_rough or self.state.low_order else _DORMAND_PRINCE
+
+    def _stable_step(self, scheme: DormandPrince | Rosenbrock) -> float:
+        return _STABLE * scheme.reach / self.state.rate if self.state.rate else math.inf
+
+    def _step_cost(self, scheme: DormandPrince | Rosenbrock, implicit: bool = False) -> float:
+        """In stages. An error in the output takes about half of one, and each implicit solve about one."""
+        cost, modes = scheme.stages + (0.0 if scheme is ROS2 else 0.5), self.state.modes
         if not implicit:
-            return self._explicit.stages + 0.5
-        modes = self.state.modes
+            return cost
         size = modes.shapes.shape[1] if modes else self.equation.size
-        return 2 * self._implicit.stages + 0.5 + self.learner.linearise_stages(size, modes is not None)
+        return cost + scheme.stages + self.learner.linearise_stages(size, modes is not None)
+
+    def _stable_pace(self, scheme: DormandPrince | Rosenbrock) -> float:
+        """The most time that one stage of explicit steps can cover."""
+        return self._stable_step(scheme) / self._step_cost(scheme)
 
     def _review(self, end: float) -> None:
-        """Try implicit steps once stability holds the explicit ones back, and keep them for as long as they pay."""
-        state = self.state
-        state.stable = stable = self._stable_step()
+        """Once stability holds the steps back, try a scheme that suits that better, for as long as it pays."""
+        state, many = self.state, self.equation.size > FEW_OUTPUTS
         mean_dt, state.reviewed_at = (state.time - state.reviewed_at) / _REVIEW_EVERY, state.time
+        state.rate = self.stiffness()
+        stable = self._stable_step(self._explicit)
         if state.implicit:
             # Steps that are still growing get the benefit of the doubt.
-            state.implicit = max(mean_dt, state.dt) / self._step_cost(True) > stable / self._step_cost(False)
-            if not state.implicit:
-                state.next_attempt = 2 * state.tries  # so attempts that do not pay take ever less of the work
-        elif state.tries >= state.next_attempt:
-            state.implicit = mean_dt > _HELD_BACK * stable and end - state.time > _EXPLICIT_STEPS * stable
+            pace = max(mean_dt, state.dt) / self._step_cost(self._implicit, implicit=True)
+            if pace < self._stable_pace(self._explicit):
+                state.implicit, state.next_attempt = False, _PATIENCE * state.tries
+        elif state.low_order and mean_dt / self._step_cost(ROS2) < _HELD_BACK * self._stable_pace(_DORMAND_PRINCE):
+            state.low_order, state.next_attempt = False, _PATIENCE * state.tries
+        elif state.tries >= state.next_attempt and _HELD_BACK * stable < mean_dt:
+            if many and self._explicit is not ROS2:
+                state.low_order = True
+            else:
+                state.implicit = end - state.time > _EXPLICIT_STEPS * stable
         state.modes = None
-        if state.implicit and self.equation.size > FEW_OUTPUTS:
+        if state.implicit and many:
             longest = max(state.dt, stable * self._implicit.stages)
             state.modes = fastest_modes(self.learner, self.y, self._coupling(), self.equation.size, longest)
             state.seconds += 4 * self.learner.linearise_stages(MOST_MODES, True) * self.learner.stage_seconds
-
-    def _stable_step(self) -> float:
-        return _STABLE * self._explicit.reach / max(self.stiffness(), 1e-300)

@@ -17,7 +17,7 @@ from meanfield.stepping.schemes import Solve
 
 FEW_OUTPUTS = 128  # up to here, the whole kernel costs less than finding its fastest modes
 MOST_MODES = 96
-_SLOW = 0.1  # a mode whose rate times the step is below this is stable as it is, even if the step grows tenfold
+_SLOW = 0.1  # a mode whose rate times the step is below this stays stable even if the step grows tenfold
 _ROW_PROBES = 8
 _LEAST_WEIGHT = 1e-6  # of the largest, so that outputs which the rule ignores still have some
 

@@ -19,7 +19,7 @@ from meanfield.model.rules.drive import AffineDrive
 from meanfield.neurons.activations import NAMES
 from meanfield.neurons.features import Features
 from meanfield.neurons.skeleton import skeleton
-from meanfield.neurons.strides import find_lattice
+from meanfield.neurons.strides import find_strides
 from meanfield.solvers.clouds.flow import Flow
 from meanfield.solvers.clouds.quadrature import quadrature_cloud, sobol_points
 from meanfield.solvers.clouds.schemes import DormandPrince, RosenbrockW
@@ -56,7 +56,7 @@ def test_striding_over_a_lattice_of_states_changes_nothing(name, shape, spread, 
     grid = np.indices(shape).reshape(len(shape), -1).T / shape - 0.3
     inputs = np.column_stack([grid + jitter * rng.standard_normal(grid.shape), np.ones(len(grid))])
     w = spread * rng.standard_normal((inputs.shape[1], 37))
-    assert bool(len(find_lattice(inputs).strides)) == (jitter == 0)
+    assert bool(len(find_strides(inputs).strides)) == (jitter == 0)
     for ours, exact in zip(Features(name, inputs, None).evaluate(w), EXACT[name], strict=True):
         np.testing.assert_allclose(ours, exact(inputs @ w), rtol=0, atol=2e-13 * max(1, spread))
 

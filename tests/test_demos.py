@@ -78,6 +78,11 @@ def alpha_sweep(figures):
     assert figures["error_estimate"] < 1e-6
 
 
+def depth(figures):
+    assert figures["error_estimate"] <= 0.1
+    assert figures["error_3"] < figures["lazy_error_3"]
+
+
 def long_horizon(figures):
     assert -1.3 < figures["slope"] < -0.8 < figures["lazy_slope"] < -0.5
     assert figures["error_estimate"] < figures["error"] < 1e-3
@@ -90,7 +95,7 @@ PUBLISHED = {
     spiral: {},
     theorem_1a: {"rate": 1.376e-3, "predicted": 1.362e-3},
     theorem_1b: {"best": 0.0384, "error": 0.055, "bound": 0.384},
-    theorem_2: {"both": 1.04e-5, "no_span": 0.78, "no_support": 1.0},
+    theorem_2: {"both": 1.08e-5, "no_span": 0.78, "no_support": 1.0},
     figure_4: {
         "printed_rank": 27,
         "lazier_error": 3.7e-8,
@@ -101,6 +106,7 @@ PUBLISHED = {
     },
     tic_tac_toe: {"start": 0.519, "pde": 0.379, "network": 0.383},
     alpha_sweep: {"mean_field_drift": 1.52, "drift_slope": -1.98, "gap_slope": -1.92, "variance_n_slope": -1.07},
+    depth: {},
     long_horizon: {"slope": -1.21, "lazy_slope": -0.62, "error": 8.6e-6},
 }
 

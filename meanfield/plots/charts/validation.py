@@ -15,14 +15,14 @@ from meanfield.plots.maps.planes import centres
 _DOTS, _SAMPLES, _BINS = 1024, 1 << 15, 32
 _LINES = 8  # runs of one width that are drawn
 _EXCESS = (1e-3, 1e6)  # what a logarithmic axis shows of a miss, which may be 0 or infinite
-_BAND = f"The band is the range of {SIMULATED_RUNS} simulated correct runs of the same width, from other first draws."
+_BAND = f"The band is the range of {SIMULATED_RUNS} simulated correct runs with your width and steps, from other draws."
 
 
 def replay(found: Validation) -> Chart:
     """Each segment's miss, in units of the most that correct runs show."""
     caption = (
         "Each segment between two snapshots is replayed from your own neurons. A miss above 1 is more than correct "
-        "training shows."
+        f"training shows. One below {_EXCESS[0]:g} is drawn at that."
     )
     if found.cause == "unstable-steps":
         caption += " This chart is not the evidence here: a replay takes the same unstable steps."
@@ -77,7 +77,7 @@ def gap(found: Validation, comparison: Comparison, of_measure: bool) -> Chart:
         if group.predicted is not None and not of_measure:
             marks.append(Line(group.time, group.predicted, "", colour, "--", 1))
             caption = _BAND + " Dashed is the root mean square that the finite-size theory predicts."
-    title = "Distance of the neurons from the PDE's" if of_measure else "Distance of $V$ from the PDE's"
+    title = "Distance of the neurons" if of_measure else "Distance of $V$"
     return Chart(
         title, Axis("$t$"), Axis(MEASURE_GAP if of_measure else VALUE_GAP), [*marks, *_parting(found)], caption
     )

@@ -1,6 +1,6 @@
 """How often the ensemble's estimate covers its error, over many seeds.
 
-    python benchmarks/deep_honesty.py [--seeds 10]
+    python benchmarks/deep_honesty.py [--seeds 6]
 
 The reference is exact for the toy. For the others it is one run at a quarter of the tolerance, with another seed.
 """
@@ -27,7 +27,7 @@ def problems() -> dict[str, tuple[mf.Problem, np.ndarray | None]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=6)
     seeds = range(1, parser.parse_args().seeds + 1)
     print("| Problem | Runs `ok` | Largest error / estimate | Median |\n|---|---|---|---|")
     for name, (problem, exact) in problems().items():

@@ -21,7 +21,7 @@ def number(value: Any, name: str, low: float, high: float, remedy: str = "") -> 
     """A real number from `low` to `high`."""
     plain: Any = _scalar(value)
     is_real = isinstance(_scalar(value), Real) and not isinstance(plain, bool)
-    if not (is_real and low <= plain <= high) or float_info.max < abs(plain) < np.inf:
+    if not (is_real and float(low) <= plain <= float(high)) or float_info.max < abs(plain) < np.inf:
         raise refusal(value, name, remedy or f"Give a number from {low:g} to {high:g}.")
     return float(plain)
 

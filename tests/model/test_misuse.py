@@ -12,7 +12,8 @@ from meanfield.readers.problem_file import MAX_FILE_BYTES
 
 WALK, RIVER = case("walk5"), CASES / "river-q"
 ODD = [None, "x", "", "~nobody-here/x", "a\0b", "n" * 5000, b"x", True, -1, 0, 2.5, 1e300, 10**400, np.nan, np.inf, 1j]
-ODD += [[], [[]], [1, [2]], ["a"], [None], {}, {"a": 1}, {1, 2}, np.zeros((2, 2, 2, 2)), np.array(3), object(), mf.TD, len]
+ODD += [[], [[]], [1, [2]], ["a"], [None], {}, {"a": 1}, {1, 2}, np.zeros((2, 2, 2, 2)), np.array(3)]
+ODD += [object(), mf.TD, len]
 DECISIONS = {"P": np.full((3, 2, 2), 0.5), "R": [0, 1], "states": [0, 1], "gamma": 0.9}
 KERNEL = {"density": lambda s, a, t: 1 + 0 * t, "reward": lambda s, a, t: s, "box": [0, 1], "nodes": 3, "gamma": 0.5}
 CALLS = {

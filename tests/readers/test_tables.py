@@ -141,7 +141,12 @@ def test_doubtful_inputs_are_refused(read, states, message):
 
 def test_tables_as_pandas_writes_them(tmp_path):
     moves = pd.DataFrame(
-        [(0, 0, 1, 0.8, 1, False), (0, 0, None, 0.2, 0, True), (0, 0, 0, 1 - 0.8 - 0.2, 0, False), (1, 1, 0, 1, 2, False)],
+        [
+            (0, 0, 1, 0.8, 1, False),
+            (0, 0, None, 0.2, 0, True),
+            (0, 0, 0, 1 - 0.8 - 0.2, 0, False),
+            (1, 1, 0, 1, 2, False),
+        ],
         columns=["state", "action", "next_state", "probability", "reward", "terminated"],
     )
     states = pd.DataFrame({"state": [0.0, 1.0], "x": [-1, 1]})

@@ -27,7 +27,7 @@ def checked_law(weights: ArrayLike | None, name: str, states: Sequence[str]) -> 
     if law.shape != (len(states),):
         raise InputError(f"{name} has shape {law.shape}. Give one weight for each of the {len(states):,} states.")
     if law.min() < 0:
-        raise InputError(f"{name} is {law.min()} at state {states[law.argmin()]}. Give no negative weight.")
+        raise InputError(f"{name} is {law.min()} at state {states[int(law.argmin())]}. Give no negative weight.")
     if not 0 < law.sum() < np.inf:
         raise InputError(f"{name} sums to {law.sum()}. Give at least one state a positive weight.")
     return law if abs(law.sum() - 1) <= EXACT_SUM else law / law.sum()
@@ -36,7 +36,7 @@ def checked_law(weights: ArrayLike | None, name: str, states: Sequence[str]) -> 
 def check_transitions(transitions: Transitions, choices: Choices | None, states: Sequence[str]) -> None:
     transitions.check(len(states))
     total = np.bincount(transitions.source, transitions.probability, len(states))
-    worst = np.abs(total - 1).argmax()
+    worst = int(np.abs(total - 1).argmax())
     if abs(total[worst] - 1) > _SOUND_SUM:
         raise InputError(f"The probabilities of state {states[worst]} sum to {total[worst]}. Make it 1.")
     if choices is not None:

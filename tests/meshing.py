@@ -142,7 +142,7 @@ def toy_solution(problem, end):
         half = rates @ (np.array([[-given.decay, c], [c, -given.decay]]) @ covariance + given.noise * np.eye(2))
         return [*(half + half.T).ravel(), has_bias * given.output_bias_rate * (c - given.output_bias_decay * y[4])]
 
-    y = np.array([1, 0, 0, 1, problem.initial_output_bias])
+    y = np.append(np.diag(problem.initial.std**2), problem.initial_output_bias)
     for span in pairwise([*np.arange(0, end, given.target_period or end), end]):
         y = solve_ivp(rate, span, y, args=(y[1] + y[4],), rtol=1e-13, atol=1e-15, method="DOP853").y[:, -1]
     return y[1] + y[4], multivariate_normal([0, 0], y[:4].reshape(2, 2))

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 from job import best_seconds, race_stages, read_job, write_answer
-from meanfield.solvers.fem.adapt.meshes.prescribed import uniform_grid
 
 import meanfield as mf
 from meanfield.model.builtins import ring
 from meanfield.neurons.skeleton import skeleton
 from meanfield.solvers.clouds.flow import Flow
+from meanfield.solvers.fem.adapt.meshes.prescribed import uniform_grid
 from meanfield.solvers.fem.integrators import Iterate
 from meanfield.solvers.fem.operator.stage import Blend
 from meanfield.solvers.fem.stepper import Controls, DensityStepper

@@ -4,8 +4,6 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
-from meanfield.solvers.fem.adapt.planning import make_plan
-from meanfield.solvers.fem.adapt.policy import Freedom
 from meshing import (
     PLAIN,
     Steady,
@@ -23,6 +21,8 @@ from meshing import (
 import meanfield as mf
 from meanfield.mesh.basis import basis
 from meanfield.mesh.grid import Grid
+from meanfield.solvers.fem.adapt.planning import make_plan
+from meanfield.solvers.fem.adapt.policy import Freedom
 from meanfield.stepping.ending import Breakdown
 
 

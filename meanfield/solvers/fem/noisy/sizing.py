@@ -11,7 +11,7 @@ from meanfield.solvers.fem.noisy.detail import Detail
 from meanfield.solvers.fem.space import LANES
 
 MOST_REFINEMENT = 2.5  # of a cell's width at a time: the detail says little about far narrower cells
-_MOST_COARSENING = 1.6
+_MOST_COARSENING = 1.25  # wider cells in the tails would ring, and leak through the companion's walls
 _LEAKED_SHARE = 3e-3  # of the tolerance: the mass that noise may carry beyond a wall
 _FEWEST_CELLS = 4
 _FIRST_CELLS = {2: (8, 16), 3: (4, 7, 7), 4: (4, 5, 5, 5)}

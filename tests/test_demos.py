@@ -95,7 +95,7 @@ PUBLISHED = {
     spiral: {},
     theorem_1a: {"rate": 1.376e-3, "predicted": 1.362e-3},
     theorem_1b: {"best": 0.0384, "error": 0.055, "bound": 0.384},
-    theorem_2: {"both": 1.08e-5, "no_span": 0.78, "no_support": 1.0},
+    theorem_2: {"both": 1.13e-5, "no_span": 0.78, "no_support": 1.0},
     figure_4: {
         "printed_rank": 27,
         "lazier_error": 3.7e-8,

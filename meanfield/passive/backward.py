@@ -21,6 +21,7 @@ _PASSES = (
 _AGREEMENT = 0.02
 _PROBES = 256
 _MOST_THIN = 0.25  # of the mass; with more on such filaments, values at points no longer describe the law
+_LOST, _MOST_WRONG = 1.0, 0.01  # a miss in log ρ at which two passes agreed by chance, and the share that may
 _NEIGHBOURS = 1 << 13  # neurons among which a point on such a filament finds its neighbour
 _FAR = 20.0  # times the farthest that any probe gets: the density there is taken to be 0
 _LOOKS = 33  # times at which the probes' reach is noted
@@ -34,15 +35,16 @@ class Backward:
 
     @property
     def has_values(self) -> bool:
-        """Whether most of the mass lies on filaments that round-off resolves."""
-        return bool((self._probe_passes == len(_PASSES)).mean() <= _MOST_THIN)
+        """Whether most of the mass lies on filaments that round-off resolves, and the rest is noticed."""
+        passes, wrong = self._probes
+        return bool((passes == len(_PASSES)).mean() <= _MOST_THIN and wrong.mean() <= _MOST_WRONG)
 
     @property
     def forward_accuracy(self) -> Accuracy:
         """With which a neuron lands within its own filament, so that the density there is its own."""
         if not self.has_values:
             return FOR_PATHS
-        return _PASSES[min(self._probe_passes.max() + 1, len(_PASSES) - 1)]
+        return _PASSES[min(self._probes[0].max() + 1, len(_PASSES) - 1)]
 
     def log_density(self, points: Array) -> tuple[Array, Array]:
         """log ρ (n,) at `points` (n, d), and which of them lie on a filament that is thinner than round-off.
@@ -78,16 +80,23 @@ class Backward:
     @cached_property
     def _thin_neurons(self) -> tuple[Array, Array]:
         """Neurons on filaments that are thinner than round-off, or else the densest one, with their log ρ."""
-        start = even_draw(self._law, _NEIGHBOURS)
-        theta, growth = (end[0] for end in self._paths.with_volumes(start, np.array([self._time]), _PASSES[-1]))
+        theta, values = self._forward(_NEIGHBOURS)
         thin = self._followed(theta)[1] == len(_PASSES)
-        thin[growth.argmin()] = True
-        return theta[thin], (log_density(self._law, start) - growth)[thin]
+        thin[values.argmax()] = True
+        return theta[thin], values[thin]
 
     @cached_property
-    def _probe_passes(self) -> Array:
-        ends = self._paths.positions(even_draw(self._law, _PROBES), np.array([self._time]), _PASSES[-1])[0]
-        return self._followed(ends)[1]
+    def _probes(self) -> tuple[Array, Array]:
+        """For a few neurons: the pass that brought each back, and whether it was then wrong unnoticed."""
+        theta, carried = self._forward(_PROBES)
+        values, passes = self._followed(theta)
+        return passes, (passes < len(_PASSES)) & ~(np.abs(values - carried) < _LOST)
+
+    def _forward(self, count: int) -> tuple[Array, Array]:
+        """Neurons at the time, and their log ρ."""
+        start = even_draw(self._law, count)
+        theta, growth = self._paths.with_volumes(start, np.array([self._time]), _PASSES[-1])
+        return theta[0], log_density(self._law, start) - growth[0]
 
     @cached_property
     def _limit(self) -> Array:

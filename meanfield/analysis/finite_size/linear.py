@@ -101,7 +101,7 @@ def _direct_effects(study: Study, cloud: Cloud, rng: np.random.Generator) -> Arr
     """(n, 2 × leading): random mixtures of what each neuron adds to the outputs at a few times."""
     problem, times = study.problem, study.times
     stepper = FlowStepper(problem, cloud, ORDINARY_ACCURACY)
-    looks = np.unique(np.concatenate([np.linspace(0, times[-1], _LOOKS), times[:: -(-len(times) // _LOOKS)]]))
+    looks = np.unique(np.concatenate([np.linspace(0, times[-1], _LOOKS), study.few_times(_LOOKS)]))
     effects = np.zeros((len(cloud.weights), 2 * _LEADING))
     with suppress(Breakdown):  # the times so far will do
         for _ in study.arrivals(stepper, looks):

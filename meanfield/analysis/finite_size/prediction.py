@@ -25,6 +25,7 @@ _SHARE_OF_BUDGET = 1 / 60  # for one march, where no limit is stated
 _WIDTHS = (6, 24, 96, 512)  # of real networks, each of which stands for those near it, and the last for all wider ones
 _LONGEST = 1e100  # step, whose square must not overflow
 _STANDARD_ERRORS = 2.0
+_BIAS_ERROR = 0.06  # of the squared bias, from the steps with which it is measured
 _LAW_ERROR = 0.03  # of a squared gap: scaling from a measured setting to the one that was asked for
 
 
@@ -137,7 +138,7 @@ class FiniteSize:
         reach = step * self._study.fastest_rates
         first_order = self._bias * step**2
         # The next order in h is smaller by about hλ/2, and has no known sign.
-        error = np.hypot(first_order.error, np.minimum(reach, STABLE) / 4 * first_order.value)
+        error = np.hypot(first_order.error, (_BIAS_ERROR + np.minimum(reach, STABLE) / 4) * first_order.value)
         return Estimate(np.where((reach >= STABLE) & (self.time > 0), np.inf, first_order.value), error)
 
     def _of_batch(self, step: float, batch: int, sampling: Sampling) -> Estimate:

@@ -12,10 +12,10 @@ from meanfield.analysis.finite_size.study import Estimate, Study
 from meanfield.arrays import Array
 from meanfield.solvers.clouds.steppers import Cloud, GradientStepper
 
-_REACH = 0.25  # H λ
-_STEPS_SO_FAR = 8  # the least, by the time that is saved next
+_REACH = 0.1  # H λ, which is about the relative error of the bias
+_STEPS_SO_FAR = 16  # the least, by the time that is saved next
 _LAG = 0.1  # h λ: small enough for the first order, and large beside the chatter of neurons on kinks
-_POINTS, _LEAST_GROUPS, _WANTED_ERROR = 2048, 4, 0.05
+_POINTS, _LEAST_GROUPS, _WANTED_ERROR = 1024, 4, 0.05
 _NOISE = 4  # a random stream that the steppers themselves do not use
 
 
@@ -48,7 +48,7 @@ def squared_bias(study: Study) -> Estimate:
     def group(scramble: int) -> Array:
         cloud = study.cloud(scramble, _POINTS)
         with np.errstate(invalid="ignore"):
-            return (values(cloud, scramble, lag) - values(cloud, scramble, 0.0))[None] / lag
+            return (values(cloud, scramble, lag / 2) - values(cloud, scramble, -lag / 2))[None] / lag
 
     return study.until_precise(group, _LEAST_GROUPS, _WANTED_ERROR, partial(_square_of_mean, study))
 

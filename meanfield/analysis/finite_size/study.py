@@ -1,5 +1,6 @@
 """What the three measurements share: the problem's pace, the marching of small clouds, and when to stop."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -54,6 +55,9 @@ class Study:
     def cloud(self, scramble: int, points: int = POINTS) -> Cloud:
         """A quadrature of ν₀. Neurons 2i and 2i + 1 mirror each other in a."""
         return quadrature_cloud(self.problem.initial, points, scramble, None, _WIDENING)
+
+    def few_times(self, most: int) -> Array:
+        return self.times[:: math.ceil(len(self.times) / most)]
 
     def mean_over_states(self, values: Array) -> Array:
         """Under μ, over the last axis. States of μ = 0 do not count, even where they are infinite."""
@@ -124,7 +128,7 @@ class Study:
         stepper = FlowStepper(self.problem, self.cloud(0), ORDINARY_ACCURACY)
         end, rates = self.times[-1], [stepper.stiffness()]
         looks = np.expm1(np.linspace(0, np.log1p(rates[0] * end), _LOOKS))[:-1] / max(rates[0], 1 / (end or 1.0))
-        looks = np.union1d(looks, self.times[:: -(-len(self.times) // _LOOKS)].tolist() + [end])
+        looks = np.union1d(looks, np.append(self.few_times(_LOOKS), end))
         with suppress(Breakdown):  # the rates so far then stand for the rest
             rates += (stepper.stiffness() for _ in self.arrivals(stepper, looks[1:]))
         return looks[: len(rates)], np.maximum(rates, 1 / (end or 1.0))

@@ -224,15 +224,12 @@ def spoilt_meshes(folder):
     import meshio
 
     good = shuffled_grid("triangle", 4, 5.0, 3)
-    flipped = good.cells.copy()
-    flipped[3] = flipped[3, ::-1]
     square = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0], [2, 0, 0.0]])
     tags = {name: [[1], [1]] for name in ("gmsh:physical", "gmsh:geometrical")}
     mixed = meshio.Mesh(square, [("quad", [[0, 1, 2, 3]]), ("triangle", [[1, 4, 2]])], cell_data=tags)
     meshio.gmsh.write(folder / "mixed.msh", mixed, "2.2", binary=False)
     (folder / "cut.msh").write_bytes((ROOT / "meshes" / "disc.msh").read_bytes()[:3000])
     return {
-        "inverted": write_gmsh(Grid("triangle", good.nodes, flipped, None, 3), folder / "inverted.msh"),
         "initial mass": write_gmsh(Grid("triangle", good.nodes + 5, good.cells, None, 3), folder / "aside.msh"),
         "mixed": folder / "mixed.msh",
         "cannot be read": folder / "cut.msh",

@@ -30,6 +30,7 @@ _ROUND_OFF_MASS = 1e-17
 _LEAST_DAMPED_DEGREE = 3  # below it, the highest mode is part of the second moments
 # From an allowance that gives the coarsest mesh to one below round-off, in steps of a tenth of a cell's width.
 _ALLOWANCES = 1e3 / 1.5 ** np.arange(110)
+_PLAIN_RETRIES = 2  # after a cheap first mesh: one to get to the pilot's, and one to pass it
 _LEAST_AXES = 3  # in a plane cells are cheap, so the unknowns grow as boldly as in space
 
 
@@ -52,15 +53,15 @@ class Planner:
         """From the first mesh down to the coarsest."""
         yield from self._ladder(self._plain, 0, self.first.dofs)
 
-    def finer(self, last: Grid, step: Refine, retry: int) -> Iterator[Grid]:
-        """Meshes to follow `last`, the preferred first."""
+    def finer(self, tried: list[Grid], step: Refine) -> Iterator[Grid]:
+        """Meshes to follow those that were `tried`, the preferred first."""
         axes = 1 if self.freedom is Freedom.ALONG_A else max(_LEAST_AXES, self.problem.dimension)
-        least, wanted = (last.dofs * growth**axes for growth in (min(step.least, step.growth), step.growth))
-        sizer = self._sizer(step, retry)
-        if isinstance(sizer, KinkSizer) and retry == 1:  # a fan's unknowns do not compare with those of boxes
+        least, wanted = (tried[-1].dofs * growth**axes for growth in (min(step.least, step.growth), step.growth))
+        sizer = self._sizer(step, tried)
+        if isinstance(sizer, KinkSizer) and len(tried) == 1:  # a fan's unknowns do not compare with those of boxes
             yield self._grid(sizer, self.problem.tolerance)
-        elif type(sizer) is Sizer and least < self.first.dofs:  # the pilot's own choice has not been refuted yet
-            sizer, wanted = self._plain, min(wanted, self.first.dofs)
+        if sizer is self._plain and least < self.first.dofs:  # the pilot's own choice has not been refuted yet
+            wanted = min(wanted, self.first.dofs)
         yield from self._ladder(sizer, least, wanted)
         # Where the narrow cells of a focused mesh cost too many steps, a plain one may still fit.
         yield from self._ladder(self._plain, least, wanted)
@@ -89,7 +90,7 @@ class Planner:
         accuracy = SKELETON_SHARE * problem.tolerance
         return self._ranks.first(lambda: skeleton(problem.features, self._plain.box, visited, accuracy))
 
-    def _sizer(self, step: Refine, retry: int) -> Sizer:
+    def _sizer(self, step: Refine, tried: list[Grid]) -> Sizer:
         """For a mesh after the first. That one has boxes, which cost less where few neurons reach a kink or go far."""
         problem, pilot = self.problem, self.pilot
         if step.for_density:
@@ -98,7 +99,9 @@ class Planner:
             return KinkSizer(problem, pilot)
         if self.freedom is Freedom.EVERYTHING and FarSizer.suits(problem, pilot):
             return FarSizer(problem, pilot)
-        return Sizer(problem, pilot, retry)
+        # A mesh that was coarser than the pilot asked for says nothing against the pilot's grading.
+        retry = len(tried) - (_PLAIN_RETRIES if tried[0].dofs < self.first.dofs else 0)
+        return Sizer(problem, pilot, retry) if retry > 0 else self._plain
 
     def _grid(self, sizer: Sizer, allowance: float) -> Grid:
         mesh = self.problem.mesh

@@ -29,6 +29,7 @@ from meanfield.stepping.ending import Breakdown, Ending
 _FIRST_UNCERTAINTY = 1.2  # of the tolerance: enough to see a plain miss, and often enough for the verdict
 _REFERENCE_SHARE = 0.5  # of the budget
 _CHEAP_ATTEMPT, _CHEAP_SHARE = 5.0, 1 / 16  # nominal seconds, or the share that one refinement can make up
+_BOLD_ATTEMPT = 30.0  # nominal seconds. Beyond them, overshooting costs more than one more attempt would.
 _NEXT_MESH = 4.0  # about, in the work of the mesh before
 _OVERRUN = 1.5  # an attempt that is nearly done may pass the means by this factor rather than be wasted
 _LAST_CHANCE = 0.2  # of the budget, which an attempt gets even if the characteristics have used it all
@@ -151,12 +152,13 @@ class Refinement:
         return planner.first if is_hopeless and cost.memory <= means.memory else grids[-1]
 
     def _finer(self, step: Refine) -> Grid | Stop:
-        # Each axis gets more cells, and the steps get shorter.
-        least_work = self.search.work[-1] * step.least ** (self.problem.dimension + 1)
-        if least_work > self._means.seconds:
+        work, power = self.search.work[-1], self.problem.dimension + 1  # the steps get shorter too
+        if (least_work := work * step.least**power) > self._means.seconds:
             return Stop(Obstacle.BUDGET, least_work)
-        grids = self.planner.finer(self.search.attempts[-1].plan.grid, step, len(self._from_start))
-        return self._affordable(grids, self._means)
+        boldest = max(_NEXT_MESH, _BOLD_ATTEMPT / work) ** (1 / power)
+        step = replace(step, growth=min(step.growth, max(boldest, step.least)))
+        tried = [attempt.plan.grid for attempt in self._from_start]
+        return self._affordable(self.planner.finer(tried, step), self._means)
 
     def _affordable(self, grids: Iterable[Grid], means: Means) -> Grid | Stop:
         """The first of the `grids` that the means allow, or else why the very first is refused."""
@@ -223,9 +225,8 @@ class Refinement:
             next_mesh = np.inf
         budget = max(reference.work + _REFERENCE_SHARE * left, _REFERENCE_SHARE * self.problem.budget)
         budget = reference.work + left if self.frugal else budget
-        return self._comparison().request(
-            self.errors(attempt), next_mesh / reference.level_work, reference.work, budget
-        )
+        in_levels = next_mesh / reference.level_work if reference.level_work else np.inf
+        return self._comparison().request(self.errors(attempt), in_levels, reference.work, budget)
 
     def _comparison(self) -> Comparison:
         return Comparison(self.problem, self.reference.level, self.tolerances)

@@ -1,6 +1,7 @@
 """A PyTorch training script passes validation; without its detach it fails, and the cause is named.
 
-Both runs learn a ring of 30 states from batches of 32 sampled transitions.
+Both runs learn a ring of 30 states, from batches of 32 consecutive transitions of one trajectory. Each panel shows how
+far the frames are from their replay, where 1 is the most that correct runs show: (a) with the detach, (b) without it.
 """
 
 from pathlib import Path
@@ -21,21 +22,20 @@ def train(problem: mf.Problem, path: Path, width: int, steps: int, detach: bool)
         raise mf.InputError("This demo trains with PyTorch. Install torch, or run `make extras` in a clone.") from None
     torch.manual_seed(0)
     process, lr, batch = problem.process, 0.05 * width, 32
-    inputs, P, reward, mu = (
-        torch.tensor(array, dtype=torch.float32)
-        for array in (process.inputs, process.P.toarray(), process.r, process.mu)
-    )
+    inputs, reward = (torch.tensor(array, dtype=torch.float32) for array in (process.inputs, process.r))
     net = torch.nn.Sequential(torch.nn.Linear(1, width), torch.nn.Tanh(), torch.nn.Linear(width, 1, bias=False))
     for weight, std in zip((net[2].weight, net[0].weight, net[0].bias), problem.initial.std, strict=True):
         torch.nn.init.normal_(weight, std=std)
     optimiser = torch.optim.SGD(net.parameters(), lr=lr)
 
-    recorder = mf.Recorder(path, lr=lr, loss="mean", batch=batch)
+    recorder = mf.Recorder(path, optimiser, loss="mean", batch=batch)
+    here = 0
     for k in range(steps + 1):
         if k % (steps // 4) == 0:
             recorder.add(k, net)
-        state = torch.multinomial(mu, batch, replacement=True)
-        following = torch.multinomial(P[state], 1)[:, 0]
+        moves = torch.randint(2, (batch,))  # stay, or step to the next state
+        following = (here + moves.cumsum(0)) % process.size
+        state, here = (following - moves) % process.size, following[-1]
         value = net(inputs)[:, 0] / width
         target = reward[state] + process.gamma * value[following]
         loss = ((target.detach() if detach else target) - value[state]).square().mean()
@@ -58,7 +58,7 @@ def main(out: Path, quick: bool = False) -> dict[str, float]:
         replay(found, style.tidy(ax)).set_title(outcome)
         worst = max(segment.excess for segment in found.segments)
         print(f"{outcome}. The replay misses by {worst:.2g} times the limit of correct runs. {found.message}")
-    figure.savefig(out / "validate_torch.png", dpi=150)
+    style.save(figure, out / "validate_torch")
     return {
         "correct_passes": float(correct.verdict == "pass"),
         "cause_named": float(faulty.cause == "attached-target"),

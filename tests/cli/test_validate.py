@@ -6,6 +6,7 @@ import typer
 from training_loop import problem, train
 
 import meanfield as mf
+from meanfield.analysis.validation.limit import compare
 from meanfield.cli.validate import validate
 from meanfield.readers.problem_store import store_problem
 
@@ -28,6 +29,17 @@ def test_several_widths_pass_and_approach_the_limit(tmp_path):
     assert (code, summary["verdict"], summary["cause"]) == (0, "pass", None)
     assert -0.75 < summary["width_slope"] < -0.25
     assert mf.load(tmp_path / "out").sample(12, 5).shape == (5, 3)
+
+
+def test_the_predicted_gap_is_that_of_correct_runs(tmp_path):
+    (group,) = compare(mf.validate(problem(), train(256, batch=16)), tmp_path).groups
+    assert group.predicted == pytest.approx(np.sqrt(np.mean(group.simulated.value_gap**2, axis=0)), rel=0.4)
+
+
+def test_the_limit_of_a_run_with_momentum_keeps_its_pace(tmp_path):
+    run = train(4096, step=0.01, frames=(0, 100), momentum=0.75, doubled=True)
+    (group,) = compare(mf.validate(problem(), run, mf.Training(momentum=0.75)), tmp_path).groups
+    assert group.own.value_gap[0, -1] < 0.1 * np.abs(group.own.value[0, -1]).max()
 
 
 def test_a_failure_is_printed_and_reported_with_names_as_text(tmp_path, capsys):

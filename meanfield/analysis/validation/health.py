@@ -87,6 +87,13 @@ def unstable_steps(declared: Replayer, segments: list[Segment]) -> Finding | Non
     return None
 
 
+def with_stability(finding: Finding, sizes: list[StepSize]) -> Finding:
+    """Steps that are unstable even briefly magnify round-off, and so can leave a replay in doubt."""
+    worst = max((size.ratio for size in sizes), default=0.0)
+    doubtful = finding.verdict == "inconclusive" and worst > 1
+    return replace(finding, message=f"{finding.message} {_instability(worst)}") if doubtful else finding
+
+
 def _step_ratio(declared: Replayer, run: Run, network: Array) -> float:
     assert isinstance(declared.optimiser, SGD)
     return run.step * declared.rate(network) / declared.optimiser.stable_reach if run.step else 0.0

@@ -63,14 +63,15 @@ def _judge(problem: Problem, runs: list[Run]) -> Validation:
     findings.sort(key=lambda finding: ("fail", "inconclusive", "pass").index(finding.verdict))
     failure = findings[0] if findings and findings[0].verdict == "fail" else None
     failure = _with_blow_up(declared, runs, healthy, _with_start(replayers, failure))
+    stability = health.step_sizes(declared, runs, healthy)
     return Validation(
-        **vars(failure or findings[0]),
+        **vars(failure or health.with_stability(findings[0], stability)),
         problem=problem,
         runs=runs,
         healthy=healthy,
         replayers=replayers,
         segments=[segment for trial in best for segment in _replayed(trial, runs)],
-        stability=health.step_sizes(declared, runs, healthy),
+        stability=stability,
         detectable=_detectable(problem, runs, trials),
         regime=regime(problem, runs[0], healthy[0]),
         notes=[note for run in runs for note in _notes(declared, run)],

@@ -12,11 +12,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from meanfield.analysis.distances import SlicedWasserstein
+from meanfield.analysis.finite_size import FiniteSize
 from meanfield.analysis.validation.outcome import Validation
 from meanfield.analysis.validation.replay.fresh import fresh_frames
 from meanfield.analysis.validation.replay.segments import network_at, output_of, spaced
 from meanfield.arrays import Array
 from meanfield.model.problem import Problem
+from meanfield.model.processes.sampling import Sampling
+from meanfield.model.settings import Particles
 from meanfield.readers.snapshots.run import Run
 from meanfield.results.result import Result
 from meanfield.solvers.clouds import characteristics
@@ -25,7 +28,7 @@ from meanfield.stepping.context import Context
 SIMULATED_RUNS = 19  # one more falls outside their range one time in ten
 _SHOWN_FRAMES = 9
 _SAMPLE = 1 << 15
-_BUDGET = 6.0  # nominal seconds
+_BUDGET, _PREDICTION_SECONDS = 6.0, 0.5  # nominal seconds, for the PDE and for each law of finite size
 _OF_THE_BAND = 0.2  # the PDE's tolerance, in units of 1/√N
 
 
@@ -46,7 +49,7 @@ class Group:
     time: Array
     own: Gaps
     simulated: Gaps
-    predicted: Array | None = None  # (T,): the root mean square of the gap in V that `finite_size` expects
+    predicted: Array  # (T,): the root mean square of the gap in V that `finite_size` expects
 
     @property
     def width(self) -> int:
@@ -85,8 +88,9 @@ class Comparison:
 
 
 def limit_problem(found: Validation) -> Problem:
-    """The problem at the runs' times, with a tolerance well inside the band of the widest run."""
-    times = np.unique(_rounded(np.concatenate([run.time[_shown(run)] for run in found.runs])))
+    """The problem at the runs' times before any blow-up, with a tolerance well inside the band of the widest run."""
+    reached = [run.time[_shown(run)[_shown(run) < k]] for run, k in zip(found.runs, found.healthy, strict=True)]
+    times = np.unique(_rounded(np.concatenate(reached)))
     tolerance = max(found.problem.tolerance, _OF_THE_BAND / np.sqrt(max(run.width for run in found.runs)))
     problem, speed = found.problem, 1 / (1 - found.runs[0].training.momentum)
     # Momentum speeds up the drift, and not the noise.
@@ -106,8 +110,8 @@ def compare(found: Validation, frames: Path) -> Comparison:
     for run in found.runs:
         alike[run.width, run.step, run.batch, run.training.sampling, run.doubled, run.time.tobytes()].append(run)
     problem, healthy, groups = found.problem, dict(zip(found.runs, found.healthy, strict=True)), []
-    samples = limit.even_samples(_SAMPLE) if len(limit.time) else []
-    references = {t: (v, SlicedWasserstein(x)) for t, v, x in zip(limit.time, limit.value, samples, strict=True)}
+    references = {t: (v, SlicedWasserstein(_sample(limit, t))) for t, v in zip(limit.time, limit.value, strict=True)}
+    predictions: dict[bool, FiniteSize] = {}  # by whether the start is doubled
 
     def gaps(clouds: list[Array], time: Array) -> Gaps:
         process = problem.process
@@ -131,8 +135,29 @@ def compare(found: Validation, frames: Path) -> Comparison:
             model = max(runs, key=healthy.__getitem__)
             reached = time[shown < healthy[model]]
             simulated = [fresh_frames(found.replayers[model], model, reached, seed) for seed in range(SIMULATED_RUNS)]
-            groups.append(Group(runs, time, gaps(own, time), gaps(simulated, time)))
+            doubled = model.doubled and problem.initial.can_double
+            if doubled not in predictions:
+                predictions[doubled] = _finite_size(limit, doubled)
+            predicted = _predicted(predictions[doubled], model, found.replayers[model].sampling, time)
+            groups.append(Group(runs, time, gaps(own, time), gaps(simulated, time), predicted))
     return Comparison(limit, sorted(groups, key=lambda group: group.width))
+
+
+def _sample(limit: Result, time: float) -> Array:
+    """From the solver's own neurons, since moving fresh ones through a long run costs more than solving it."""
+    theta, weights = limit.neurons(time)
+    return np.random.default_rng(0).choice(theta, _SAMPLE, p=weights / weights.sum())
+
+
+def _finite_size(limit: Result, doubled: bool) -> FiniteSize:
+    assert limit.problem
+    return FiniteSize(limit.problem.replace(particles=Particles(doubled=doubled)), _PREDICTION_SECONDS)
+
+
+def _predicted(laws: FiniteSize, run: Run, sampling: Sampling, time: Array) -> Array:
+    gaps = laws.gap(run.width, run.step, run.batch, sampling if run.batch else None)
+    known = {t: gap for t, gap in zip(laws.time, gaps, strict=True) if np.isfinite(gap)}
+    return np.array([known.get(t, np.nan) for t in _rounded(time)])
 
 
 def _shown(run: Run) -> Array:

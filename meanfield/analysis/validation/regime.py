@@ -19,7 +19,7 @@ def regime(problem: Problem, run: Run, frames: int) -> str:
     if isinstance(problem.initial, PyTorchDefault):
         return (
             f"Lazy, not mean-field. PyTorch's default scaling is α = N = {alpha:g} with output weights of size 1/√N, "
-            f"so the output layer learns on nearly fixed random features.{moved} Its V starts at random at every width, "
+            f"so the output layer learns on nearly fixed random features.{moved} Its V starts at random at any width, "
             "so it stays apart from the PDE's V, which starts at 0, until both have learned."
         )
     if alpha >= _LAZY_ALPHA:

@@ -37,7 +37,7 @@ def rule_on(trials: list[Trial], several: bool) -> Finding:
 
 def _within_limits(trials: list[Trial]) -> Finding:
     fitting = [trial for trial in trials if trial.own_excess <= 1]
-    if any(map(is_blind, fitting)):
+    if all(map(is_blind, fitting)):
         return Finding(
             "inconclusive",
             "The neurons move too little, against noise and round-off, for a fault to show. "

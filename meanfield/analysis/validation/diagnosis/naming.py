@@ -18,6 +18,7 @@ _RIVAL_FACTOR = 4.0  # in the misfit of full-batch runs
 _RIVAL_MARGIN = 6.0  # in the misfit of sampled runs, where it is a likelihood ratio of 20
 # Adam magnifies round-off wherever a gradient nears 0, so its replay is seldom exact. It must beat all others by far.
 _ADAM_FACTOR = 16.0
+_ALIKE = {Cause.CLOCK, Cause.MOMENTUM}
 _CANDIDATES = 2  # that get simulations of their own
 _OTHER_NOISE = 0.1  # the relative error in the size of the noise from which it is mentioned
 
@@ -77,23 +78,32 @@ def _with_noise(trial: NoisyTrial) -> Diagnosis:
 
 
 def _confirmed(candidate: Fit, fits: list[Fit], trial: Trial) -> Diagnosis | None:
-    """A fault changes the noise too, so it is judged by simulations of its own."""
+    """`fits` are in order of merit."""
+    if (own := _own_trial(candidate, trial)) is None:
+        return None
+    reach = misfit(own, candidate.residuals) + _RIVAL_MARGIN
+    close = [one for one in fits if misfit(own, one.residuals) < reach]
+    # Momentum smooths the noise, so neither of these two can be ruled out in the other's covariance.
+    if candidate.fault.cause in _ALIKE and (others := _ALIKE - {one.fault.cause for one in (candidate, *close)}):
+        twin = next((one for one in fits if one.fault.cause in others), None)
+        close += [twin] if twin and _own_trial(twin, trial) else []
+    return _named(candidate, close, trial.segments[0].run.step is None)
+
+
+def _own_trial(candidate: Fit, trial: Trial) -> Trial | None:
+    """A fault changes the noise too, so it must pass against simulations of its own."""
     try:
         own = trials_of(candidate.replayer, trial.segments, rounds=1)[0]
     except Unstable:
         return None
-    if own.own_excess > 1:
-        return None
-    reach = misfit(own, candidate.residuals) + _RIVAL_MARGIN
-    close = [one for one in fits if misfit(own, one.residuals) < reach]
-    return _named(candidate, close, trial.segments[0].run.step is None)
+    return own if own.own_excess <= 1 else None
 
 
 def _named(best: Fit, close: list[Fit], stepless: bool = False) -> Diagnosis:
     by_cause: dict[Cause, Fit] = {}
     for one in (best, *sorted(close, key=lambda one: one.misfit)):
         by_cause.setdefault(one.fault.cause, one)
-    if by_cause.keys() == {Cause.CLOCK, Cause.MOMENTUM}:
+    if by_cause.keys() == _ALIKE:
         clock, momentum = by_cause[Cause.CLOCK], by_cause[Cause.MOMENTUM]
         both = f"{clock.wording} Or else it is momentum, which looks the same in these frames. {momentum.wording}"
         return Diagnosis(Cause.CLOCK, both, clock.number, Cause.MOMENTUM)

@@ -11,7 +11,7 @@ import re
 import tomllib
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,6 +44,7 @@ _REPORT_END = re.compile(rb"<footer>meanfield [\d.]+ This file is complete in it
 _SCRAMBLE = re.compile(r"characteristics, ([\d,]+) (?:lattice )?points, scramble (\d+)")
 # Of the quadrature, by whether Θ has over 4 dimensions and whether α is at least 5.
 _WIDENINGS = {(False, False): 0.4, (False, True): 0.5, (True, False): 0.1, (True, True): 0.45}
+_OLD_NAMES = {"output": "value", "film_output": "film_value", "film_neurons": "film_particles"}
 _UNREADABLE = (OSError, ValueError, KeyError, IndexError, TypeError, EOFError, BadZipFile)
 _MASS_SLACK = 1e-6  # a frame's masses or weights add up to one but for round-off
 
@@ -152,8 +153,7 @@ class _Journal:
             before = _seen_before(self.workspace.root) if record.continues and number == 1 else {}
             if 0 in seen.get("film_time", ()):  # it did not continue the earlier run after all
                 before = {}
-            names = "value", "second_moment", "mass", "negative_mass", "film_time", "film_value"
-            log = Log(*([*before.get(n, ()), *seen.get(n, ())] for n in (*names, "marginals", "signed_mass")), None)
+            log = Log(drive=None, **_series(Log, before, seen))
             if _damaged_frame(frames, len(log.output)):
                 continue
             last = None if task == self.task else StepperState(seen["reached"].item(), seen["stages"].item())
@@ -220,11 +220,8 @@ class _Journal:
         taken.steppers[place] = state, lambda folder: Ranks().write(folder, np.arange(len(weights)), rows)
 
     def _track(self, seen: Seen, neurons: int) -> Track:
-        output, moments, *film = (
-            list(seen.get(name, ())) for name in ("value", "second_moment", "film_time", "film_value", "film_particles")
-        )
-        # These weights add up to one, and a neuron that is not finite ends a march.
-        track = Track(float(seen["scale"][0]), output, moments, [1.0] * len(output), [], *film)
+        track = Track(float(seen["scale"][0]), **_series(Track, seen))
+        track.mass = [1.0] * len(track.output)  # the weights add up to one, and a lost neuron ended a march
         if "ended" in seen:
             track.ending, track.reached, track.stages = Ending.DONE, seen["reached"].item(), seen["stages"].item()
             track.seconds = track.stages * stage_seconds(self.problem, neurons)
@@ -238,6 +235,12 @@ class _Journal:
             seen = _arrays(self.folder.parent / "tasks" / f"{hashlib.sha256(task.encode()).hexdigest()[:24]}.npz")
             return seen if seen["ended"] == "done" else None
         return None
+
+
+def _series(kind: type, *parts: Seen) -> dict[str, Any]:
+    """The fields of `kind` that tasks have observed, each as one list over all the `parts`."""
+    names = {part.name: _OLD_NAMES.get(part.name, part.name) for part in fields(kind) if part.default_factory is list}
+    return {name: [row for seen in parts for row in seen.get(old, ())] for name, old in names.items()}
 
 
 def _seen_before(root: Path) -> Seen:

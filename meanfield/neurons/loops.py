@@ -118,7 +118,7 @@ def _directly(
 def _by_strides(
     kind: int, strides: Array, links: Array, w: Array, ratios: Array, outer: Lanes, table: Array, at: int, sums: Array
 ) -> None:
-    """One block of evenly spaced states, where 2^z at a state is 2^z at the one before times that of the stride between."""
+    """One block of evenly spaced states, where 2^z at each is that at the one before times that of the stride."""
     for row in range(len(strides)):
         store(ratios, row * PACK, power_of_two(_argument(False, strides, row, w)))
     power = zeros(PACK)

@@ -22,7 +22,7 @@ _RUNG = 1.5  # each rung costs a fit, and each is this much wider than it need b
 def skeleton(
     features: Features, box: Array, visited: Array, accuracy: float, most: int = _MOST_RANK
 ) -> tuple[Array, Array | None]:
-    """`states` (R,) and `interpolation` (S, R) with σ ≈ interpolation @ σ[states] to `accuracy`, relative to σ's own size.
+    """`states` (R,) and `interpolation` (S, R) with σ ≈ interpolation @ σ[states] to `accuracy`, relative to σ.
 
     It is fitted on inner weights from the `box` (d, 2) and from `visited` (n, d), and checked on others. Where
     few states would not do, they are all kept and `interpolation` is None.

@@ -42,8 +42,6 @@ class Flow:
         """α ∫ a σ dν (K,), without the output bias."""
         return self.ranks.sum(self.responses.output(theta))
 
-    value = output  # until its last callers have moved
-
     def velocity(self, theta: Array, drive: Array, out: Array | None = None) -> Array:
         """v (d, n) under the `drive` α c (K,)."""
         return self.responses.velocity(theta, drive if self._alpha == 1 else drive / self._alpha, out)

@@ -104,7 +104,7 @@ def _filmed_alike(tracks: list[Track]) -> list[Track]:
 
 
 class _Sample(NamedTuple):
-    """One quantity over the scrambles, by time. All but the mean are the largest over the last axis of what is judged."""
+    """A quantity over the scrambles, by time. All but the mean are the largest along the judged last axis."""
 
     mean: Array
     scatter: Array

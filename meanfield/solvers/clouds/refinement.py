@@ -27,7 +27,7 @@ SCRAMBLES = 6  # of a new level
 _FIRST_POINTS, _FEWEST_POINTS = 512, 256
 _FIRST_PAIRS = 1 << 19  # of a neuron and an output: a first cloud with more has fewer points
 _LAZY_ALPHA = 5.0  # beyond this the flow map is smooth, and wider points pay
-_TRIAL_FRACTION, _TRIAL_SCRAMBLE = 2, 1000  # the trials' cloud is this much smaller, and no level has that scramble
+_TRIAL_POINTS, _TRIAL_SCRAMBLE = 256, 1000  # no level has that scramble
 _SPARE_SCRAMBLES = 1.1  # times as many as the scatter asks for, which is only an estimate
 _SOME_DIVERGED = 4.0  # the excess that stands for scrambles which disagree on whether learning diverges
 
@@ -91,7 +91,7 @@ class Characteristics:
         self._design = _LATTICE if problem.dimension <= MOST_LATTICE_DIMENSIONS else _SOBOL
         self._design = _NOISY if problem.equation.is_noisy else self._design
         self._neurons_per_point = neuron_count(problem, 1)
-        self._trial_points = first_points(problem) // _TRIAL_FRACTION
+        self._trial_points = _TRIAL_POINTS * first_points(problem) ** 2 // _FIRST_POINTS**2  # fewer still if costly
         self._steps = choose_steps(problem, state.trials, self._trial)
         if state.done is None and state.under_way is None:
             # After a breakdown, two scrambles are enough to say how good the times before it are.
@@ -189,7 +189,7 @@ class Characteristics:
     def _trial(self, name: str, scramble: int, accuracy: float) -> Track:
         earlier = self.state.trials.runs
         expected = earlier[-1].seconds if earlier else 0.0
-        self.context.display.expect(expected, SCRAMBLES * _TRIAL_FRACTION * expected)
+        self.context.display.expect(expected, SCRAMBLES * expected * first_points(self.problem) / self._trial_points)
         stepper = self._stepper(self._trial_points, _TRIAL_SCRAMBLE + scramble, accuracy)
         label = f"{self.label}, steps to {accuracy:.0e}"
         return self._counted(track(label, self.problem, stepper, self.context.within(name), self.film_times))

@@ -58,8 +58,8 @@ def hidden_tails(problem: Problem) -> Tails:
     fault = ""
     if (unseen := unseen[unseen < _FOUND_BY_REFINING]).size:
         fault = (
-            f"Only a share of about 1e{unseen.max() / np.log(10):.0f} of the neurons bend at some inputs. They may grow "
-            "to matter, and the points cannot cover them. Widen initial.std, or use --method particles for one network."
+            f"Only a share of about 1e{unseen.max() / np.log(10):.0f} of the neurons bend at some inputs. They may "
+            "grow to matter, and points cannot cover them. Widen initial.std, or use --method particles."
         )
     return Tails(centres[chosen], widths[chosen], fault)
 
@@ -87,7 +87,7 @@ def _log_normal(z: Array, centre: Array | float, width: Array) -> Array:
 
 
 def _bends(problem: Problem, part: Component) -> tuple[Array, Array, Array]:
-    """For each input s that some neuron can bend at: the nearest z with w·s = 0, unit widths, and the log mass beyond."""
+    """For each input s that a neuron can bend at: the nearest z with w·s = 0, unit widths, and the log mass beyond."""
     inputs, laws = np.pad(problem.features.inputs, ((0, 0), (1, 0))), part.marginals
     middle = inputs @ part.from_normal(np.zeros((1, len(laws))))[0]
     toward = -np.sign(middle)[:, None] * inputs

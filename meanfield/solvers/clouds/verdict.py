@@ -78,8 +78,8 @@ def round_off_fault(problem: Problem, scale: float) -> str:
         least = problem.initial.std.max() * _lost_spread(problem) / problem.tolerance * 100
         return f"The neurons start closer together than round-off can follow. Raise initial.std to {least:.0e} or more."
     return (
-        f"The neurons move by less than round-off can follow, as V is only {scale / _lost_motion(problem):.1g} units of "
-        "their last digit. So small a motion is the lazy limit: use --method kernel."
+        "The neurons move by less than round-off can follow, because α is so large beside V. "
+        "So small a motion is the lazy limit: use --method kernel."
     )
 
 

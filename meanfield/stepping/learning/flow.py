@@ -23,9 +23,11 @@ _FIRST_REACH = 0.5  # the first step, times the fastest rate
 _REVIEW_EVERY = 24  # steps between choices of the scheme
 _STABLE = 0.9  # of the limit of stability. At the limit, ROS2's errors would grow to all that its slack allows.
 _HELD_BACK = 0.6  # explicit steps that average this share of the stable length are limited by it
+_NO_GAIN = 0.4  # Heun's steps of this share of their stable length cost as much as those of high order
 _EXPLICIT_STEPS = 100  # if fewer than these remain, the scheme stays explicit
 _PATIENCE = 3  # after an attempt that did not pay, the next waits for this many times the tries so far
 _DORMAND_PRINCE = DormandPrince()
+_NUDGE, _POWER_ITERATIONS = 1e-7, 5  # for the Jacobian by differences; the first is relative
 _NOISE = 3  # the random stream
 
 
@@ -88,8 +90,8 @@ class AdaptiveStepper(LearningStepper[FlowState]):
     def advance(self, until: float) -> None:
         state, stop, force = self.state, self._next_stop(until), None
         scheme = self._implicit if state.implicit else self._explicit
-        if scheme is ROS2 and not state.implicit:
-            state.dt = min(state.dt, self._stable_step(ROS2))
+        if scheme is ROS2 and not state.implicit and state.rate:
+            state.dt = min(state.dt, _STABLE * ROS2.reach / state.rate)
         if self.equation.is_noisy:
             length = stop - state.span_start
             share = next_half(state.span_done, state.dt / length)
@@ -155,9 +157,6 @@ class AdaptiveStepper(LearningStepper[FlowState]):
     def _explicit(self) -> DormandPrince | Rosenbrock:
         return ROS2 if self.is_rough or self.state.low_order else _DORMAND_PRINCE
 
-    def _stable_step(self, scheme: DormandPrince | Rosenbrock) -> float:
-        return _STABLE * scheme.reach / self.state.rate if self.state.rate else math.inf
-
     def _step_cost(self, scheme: DormandPrince | Rosenbrock, implicit: bool = False) -> float:
         """In stages. An error in the output takes about half of one, and each implicit solve about one."""
         cost, modes = scheme.stages + (0.0 if scheme is ROS2 else 0.5), self.state.modes
@@ -166,28 +165,42 @@ class AdaptiveStepper(LearningStepper[FlowState]):
         size = modes.shapes.shape[1] if modes else self.equation.size
         return cost + scheme.stages + self.learner.linearise_stages(size, modes is not None)
 
-    def _stable_pace(self, scheme: DormandPrince | Rosenbrock) -> float:
-        """The most time that one stage of explicit steps can cover."""
-        return self._stable_step(scheme) / self._step_cost(scheme)
+    def _whole_rate(self) -> float:
+        """About the spectral radius of the whole Jacobian, which also holds each neuron's own contraction."""
+        ranks, probe, rate = self.learner.ranks, self.slope, 0.0
+
+        def norm(vector: Array) -> float:
+            return math.sqrt(ranks.sum(vector[:-1] @ vector[:-1]))
+
+        nudge = _NUDGE * norm(self.y)
+        for _ in range(_POWER_ITERATIONS):
+            if not nudge or not 0 < (size := norm(probe)) < math.inf:
+                return 0.0
+            self._field(self.y + nudge / size * probe, probe := np.empty_like(probe))
+            probe -= self.slope
+            rate = norm(probe) / nudge
+        return rate
 
     def _review(self, end: float) -> None:
         """Once stability holds the steps back, try a scheme that suits that better, for as long as it pays."""
         state, many = self.state, self.equation.size > FEW_OUTPUTS
         mean_dt, state.reviewed_at = (state.time - state.reviewed_at) / _REVIEW_EVERY, state.time
         state.rate = self.stiffness()
-        stable = self._stable_step(self._explicit)
+        is_far = end - state.time > _EXPLICIT_STEPS * mean_dt
+        rate = max(state.rate, self._whole_rate() if is_far and self._explicit is not ROS2 else 0.0, 1e-300)
+        stable = _STABLE * self._explicit.reach / rate
         if state.implicit:
             # Steps that are still growing get the benefit of the doubt.
             pace = max(mean_dt, state.dt) / self._step_cost(self._implicit, implicit=True)
-            if pace < self._stable_pace(self._explicit):
+            if is_far and pace < stable / self._step_cost(self._explicit):
                 state.implicit, state.next_attempt = False, _PATIENCE * state.tries
-        elif state.low_order and mean_dt / self._step_cost(ROS2) < _HELD_BACK * self._stable_pace(_DORMAND_PRINCE):
+        elif state.low_order and mean_dt < _NO_GAIN * stable:
             state.low_order, state.next_attempt = False, _PATIENCE * state.tries
         elif state.tries >= state.next_attempt and _HELD_BACK * stable < mean_dt:
             if many and self._explicit is not ROS2:
                 state.low_order = True
             else:
-                state.implicit = end - state.time > _EXPLICIT_STEPS * stable
+                state.implicit = is_far
         state.modes = None
         if state.implicit and many:
             longest = max(state.dt, stable * self._implicit.stages)

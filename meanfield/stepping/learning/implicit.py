@@ -1,10 +1,11 @@
 """The linear systems of an implicit step.
 
-What makes learning stiff is the coupling y → f → α c → dy/dt. Its rates are those of the tangent kernel times the rule's
-matrix M, so Woodbury's identity needs one K × K solve. With many outputs, only the fastest few modes of the kernel are
+What makes learning stiff is the coupling y → f → α c → dy/dt. Its rates are those of the tangent kernel times the
+rule's matrix M, so Woodbury's identity needs one K × K solve. With many outputs, only the kernel's fastest modes are
 implicit. A W-method keeps its order either way.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,7 +44,11 @@ def fastest_rate(equation: Equation, kernel: Linear, coupling: Linear, iteration
         if not (size := float(np.linalg.norm(probe))) > 0:
             break
         rates[k] = size
-    return max(rates[iterations // 2 :]) + max(float(equation.motion.decay.max()), equation.motion.bias_decay)
+    # Where the probe rotates, single ratios swing about the radius.
+    later = rates[iterations // 2 :]
+    return math.prod(rate ** (1 / len(later)) for rate in later) + max(
+        float(equation.motion.decay.max()), equation.motion.bias_decay
+    )
 
 
 def fastest_modes(learner: Learner, y: Array, coupling: Linear, size: int, dt: float) -> Modes:

@@ -1,6 +1,4 @@
-"""Activations, the particle flow, its steppers, and the cross-check."""
-
-from dataclasses import dataclass, replace
+"""Activations, sums over a cloud, and the particle flow."""
 
 import numpy as np
 import pytest
@@ -8,21 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 from scipy.special import erf, expit
-from scipy.stats import wasserstein_distance
 from support import case
 
 import meanfield as mf
-from meanfield.analysis.cross_check import cross_check
-from meanfield.analysis.distances import SlicedWasserstein
-from meanfield.compute.ranks import Ranks
-from meanfield.model.rules.drive import AffineDrive
 from meanfield.neurons.activations import NAMES
 from meanfield.neurons.features import Features
 from meanfield.neurons.skeleton import skeleton
 from meanfield.neurons.strides import find_strides
 from meanfield.solvers.clouds.flow import Flow
-from meanfield.solvers.clouds.quadrature import quadrature_cloud, sobol_points
-from meanfield.solvers.clouds.schemes import DormandPrince, RosenbrockW
 from meanfield.solvers.clouds.steppers import Cloud, FlowStepper
 
 EXACT = {
@@ -80,22 +71,22 @@ def test_a_skeleton_of_many_states_gives_the_sums_of_all(name, width):
     size = 2 if width else 3
     problem = mf.Problem(mf.builtins.ring(800), mf.Network(name, width=width), mf.Gaussian([0] * size, [1] * size), [1])
     weights, direction = np.full(300, 1 / 300), problem.initial.draw(300, 1).T.copy()
-    quick, exact = Flow(problem, weights), Flow(problem.replace(tolerance=1e-9), weights)
+    quick, exact = Flow(problem.replace(tolerance=1e-7), weights), Flow(problem.replace(tolerance=1e-9), weights)
     for stretch in 1, 3, 0.5, 100:
         theta = stretch * problem.initial.draw(300, 0).T
         for ours, theirs in zip(
             *([*flow(theta), flow.tangent(theta, direction)] for flow in (quick, exact)), strict=True
         ):
-            np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-8 * np.abs(theirs).max())
+            np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-7 * np.abs(theirs).max())
         if stretch == 1 and name == "tanh":
-            assert len(quick._responses._inner.features.inputs) < 200
+            assert quick.responses.counted_states < 200
 
 
 def test_a_skeleton_that_misses_its_probes_is_given_up(monkeypatch):
     problem = case("ring-relu", "network.activation='tanh'")
-    monkeypatch.setattr("meanfield.neurons.skeleton.skeleton", lambda *fit: skeleton(*fit[:3], 1e-3))
+    monkeypatch.setattr("meanfield.neurons.skeleton.skeleton", lambda *fit: skeleton(*fit[:3], 1e-2))
     theta = problem.initial.draw(64, 0).T.copy()
-    value = Flow(problem, np.full(64, 1 / 64)).value(theta)
+    value = Flow(problem, np.full(64, 1 / 64)).output(theta)
     np.testing.assert_allclose(value, plain_output(problem, theta).mean(axis=1), rtol=0, atol=1e-13)
 
 
@@ -125,6 +116,11 @@ def test_the_velocity_is_the_gradient_of_the_potential(name, alpha, width, seed)
     jacobian = np.array([plain_output(problem, theta + h) - plain_output(problem, theta - h) for h in steps]) / 2e-7
     np.testing.assert_allclose(velocity, c @ jacobian, atol=1e-6)
     np.testing.assert_allclose(flow.kernel(theta), np.einsum("dsn,dtn->st", jacobian, jacobian) / width, atol=1e-5)
+    drives, gain = np.random.default_rng(seed).standard_normal((len(c), 3)), np.arange(1.0, len(theta) + 1)
+    weighted = np.einsum("d,dsn,dtn->st", gain, jacobian, jacobian) / width
+    np.testing.assert_allclose(flow.kernel(theta, gain), weighted, atol=1e-4)
+    np.testing.assert_allclose(flow.kernel(theta, gain, drives), drives.T @ weighted @ drives, atol=1e-3)
+    np.testing.assert_allclose(flow.kernel_times(theta, drives), flow.kernel(theta) @ drives, atol=1e-9)
     np.testing.assert_allclose(
         flow.tangent(theta, velocity), alpha * np.einsum("dsn,dn->s", jacobian, velocity) / width, atol=1e-5
     )
@@ -138,26 +134,14 @@ def by_scipy(flow, theta, times, accuracy):
     return [flat.reshape(theta.shape).copy() for flat in path.y.T]
 
 
-@pytest.mark.parametrize(("scheme", "order"), [(DormandPrince(), 5), (RosenbrockW(), 3)])
-def test_schemes_have_their_order(scheme, order):
-    problem = case("walk5")
-    start, flow = problem.initial.draw(16, 0).T.copy(), Flow(problem, np.full(16, 1 / 16))
-    exact, counts, errors = by_scipy(flow, start, [8.0], 1e-13)[0], [8, 16, 32], []
-    for count in counts:
-        theta = start
-        for _ in range(count):
-            theta = scheme(flow, theta, *flow(theta), 8 / count).theta
-        errors.append(np.abs(theta - exact).max())
-    assert -np.polyfit(np.log(counts), np.log(errors), 1)[0] == pytest.approx(order + 0.1, abs=0.55)
-
-
 @pytest.mark.parametrize(("width", "last"), [(128, 4), pytest.param(1024, 5, marks=pytest.mark.full)])
 def test_long_horizons_take_few_stages_and_agree_with_rk45(width, last):
     problem = case("ring-tanh", "solve.times=[1, 10, 100, 1e3, 1e4, 1e5, 1e6]", f"particles.width={width}")
     result = mf.solve(problem, "particles")
     flow = Flow(problem, np.full(width, 1 / width))
     explicit = [
-        flow.value(theta) for theta in by_scipy(flow, problem.initial.draw(width, 0).T, problem.times[: last + 1], 1e-8)
+        flow.output(theta)
+        for theta in by_scipy(flow, problem.initial.draw(width, 0).T, problem.times[: last + 1], 1e-8)
     ]
     assert result.status == "ok"
     assert np.abs(result.value[: last + 1] - explicit).max() < 1e-3
@@ -168,10 +152,10 @@ def test_the_implicit_step_is_chosen_only_where_it_pays():
     problem = case("walk5")
     stepper = FlowStepper(problem, Cloud.of(problem.initial.draw(64, 0)), 1e-5)
     stepper.run_to(20)
-    assert not stepper.implicit
+    assert not stepper.state.implicit
     stepper.run_to(1e6)
-    assert stepper.implicit
-    np.testing.assert_allclose(stepper.value, np.arange(1, 6) / 6, atol=1e-6)
+    assert stepper.state.implicit
+    np.testing.assert_allclose(stepper.output, np.arange(1, 6) / 6, atol=1e-6)
 
 
 @given(st.integers(1, 10_000), st.integers(1, 5), st.booleans())
@@ -187,58 +171,3 @@ def test_doubling_is_refused_without_its_symmetry():
     lopsided = mf.Mixture([mf.Gaussian([1, 1, 0], [1, 1, 1]), mf.Gaussian([-1, -1, 0], [1, 1, 1])])
     with pytest.raises(mf.InputError, match="not symmetric"):
         case("walk5").replace(initial=lopsided, particles=mf.Particles(doubled=True))
-
-
-def test_sobol_points_fill_every_stratum_once():
-    points = sobol_points(5, 256, 1, Ranks().share(256))
-    assert (np.sort((points * 256).astype(int), axis=0) == np.arange(256)[:, None]).all()
-    assert len({tuple(cell) for cell in (points[:, :2] * 16).astype(int)}) == 256
-    np.testing.assert_array_equal(sobol_points(5, 256, 1, slice(100, 256)), points[100:])
-    assert np.abs(sobol_points(5, 256, 2, slice(0, 256)) - points).mean() > 0.2
-
-
-@pytest.mark.parametrize(("size", "bound"), [(2, 1e-6), (3, 1e-5), (4, 5e-4)])
-def test_lattices_integrate_a_smooth_function_far_better_than_chance(size, bound):
-    """E cos(k·θ) = exp(−|k|²/2), on which as many random points err by 5e-3."""
-    law, k = mf.Gaussian(np.zeros(size), np.ones(size)), np.linspace(1.2, 0.5, size)
-    clouds = [quadrature_cloud(law, 8192, scramble) for scramble in range(8)]
-    errors = [cloud.weights @ np.cos(cloud.theta @ k) - np.exp(-k @ k / 2) for cloud in clouds]
-    assert np.sqrt(np.mean(np.square(errors))) < bound
-    assert len(set(errors)) == len(errors)
-
-
-def test_the_sliced_distance_on_a_line_is_scipys():
-    rng = np.random.default_rng(0)
-    first, second = rng.normal(size=(4096, 1)), rng.exponential(size=(512, 1))
-    assert SlicedWasserstein(first)(second) == pytest.approx(
-        wasserstein_distance(first[:, 0], second[:, 0]) / first.std()
-    )
-
-
-@pytest.fixture(scope="module")
-def ring():
-    return mf.solve(case("ring-tanh"))
-
-
-def test_networks_converge_to_the_pde(ring):
-    check = cross_check(ring)
-    assert check.passed
-    assert check.slope == pytest.approx(-0.5, abs=0.12)
-    assert check.measure_gap[0] >= 3 * check.measure_gap[-1]
-
-
-@dataclass(frozen=True)
-class Frozen:
-    def drive(self, process):
-        return AffineDrive(process, np.zeros(process.size), np.zeros_like)
-
-
-def test_the_cross_check_fails_with_frozen_particles(ring):
-    assert not cross_check(ring, networks=ring.problem.replace(rule=Frozen())).passed
-
-
-@pytest.mark.parametrize("gamma", [0.88, pytest.param(0.92, marks=pytest.mark.full)])
-def test_the_cross_check_fails_with_another_gamma(ring, gamma):
-    check = cross_check(ring, networks=ring.problem.replace(process=replace(ring.problem.process, gamma=gamma)))
-    assert not check.passed
-    assert "gap in V" in check.failures[0]

@@ -256,6 +256,12 @@ def test_the_guide_has_slope_minus_one_half():
     assert "failed" in ax.get_title()
 
 
+def test_the_predicted_gap_is_a_band_as_wide_as_its_uncertainty():
+    check = CrossCheck([64, 256], [0.1, 0.05], -0.5, [np.nan] * 2, np.nan, True, 16, [], [0.12, 0.06], [0.02, 0.01])
+    (band,) = plots.cross_check(check, panel()).collections
+    assert np.unique(band.get_paths()[0].vertices[:, 1]) == pytest.approx([0.05, 0.07, 0.1, 0.14])
+
+
 def test_names_stay_text(tmp_path):
     result = gaussian_run(2)
     labels = ["_first", "$a$ and $b_"]

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from meanfield.analysis.validation.diagnosis.faults import Fault
 from meanfield.analysis.validation.replay.replayer import Replayer
@@ -14,6 +16,7 @@ _ITERATIONS = 14
 _NUDGE = 2e-3
 _LONGEST_MOVE = 1.5
 _FEW = 2
+_NEARBY, _SHARP = 0.15, 1e-5  # how far a polish looks, and how finely
 _GRID_RATIO = 1.6  # between the whole numbers that are tried first
 # A move that leaves more than this share of the misfit ends the search; sooner where many numbers make moves costly.
 _STALLED, _STALLED_WITH_MANY = 0.97, 0.6
@@ -40,12 +43,7 @@ class Fit:
 def fit(fault: Fault, trial: Trial) -> Fit:
     """Levenberg–Marquardt, with residuals from true replays and slopes from cheap sketches."""
 
-    def at(x: Array) -> Fit:
-        x = x.clip(*fault.bounds)
-        replayer = fault.replayer(x)
-        left = residuals(replayer, trial.segments)
-        return Fit(fault, x, replayer, left, misfit(trial, left))
-
+    at = partial(_at, fault, trial)
     if fault.whole:
         return _best_whole(lambda count: at(np.array([count])), fault)
     best = min((at(np.array(start, dtype=float)) for start in fault.starts), key=lambda start: start.misfit)
@@ -62,6 +60,26 @@ def fit(fault: Fault, trial: Trial) -> Fit:
         if best.misfit > (_STALLED if best.x.size <= _FEW else _STALLED_WITH_MANY) * before.misfit:
             break
     return best
+
+
+def polished(rough: Fit, trial: Trial) -> Fit:
+    """Search near a fit of one number without slopes, which the few neurons that jump over kinks can swamp."""
+    if rough.x.size != 1 or rough.fault.whole or not rough.misfit < np.inf:
+        return rough
+
+    def missed(x: float) -> float:
+        return float(np.nan_to_num(trial.excess(_at(rough.fault, trial, np.array([x])).residuals), posinf=1e100))
+
+    near = (rough.x[0] + np.array([-_NEARBY, _NEARBY])).clip(*rough.fault.bounds)
+    found = minimize_scalar(missed, bounds=near, options={"xatol": _SHARP}).x
+    return min(rough, _at(rough.fault, trial, np.array([found])), key=lambda one: trial.excess(one.residuals))
+
+
+def _at(fault: Fault, trial: Trial, x: Array) -> Fit:
+    x = x.clip(*fault.bounds)
+    replayer = fault.replayer(x)
+    left = residuals(replayer, trial.segments)
+    return Fit(fault, x, replayer, left, misfit(trial, left))
 
 
 def misfit(trial: Trial, left: list[Array]) -> float:

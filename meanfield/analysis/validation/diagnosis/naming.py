@@ -6,7 +6,7 @@ import numpy as np
 
 from meanfield.analysis.validation.diagnosis import wording
 from meanfield.analysis.validation.diagnosis.faults import adam, any_sampling_law, suspects
-from meanfield.analysis.validation.diagnosis.fit import Fit, fit, misfit
+from meanfield.analysis.validation.diagnosis.fit import Fit, fit, misfit, polished
 from meanfield.analysis.validation.outcome import Cause
 from meanfield.analysis.validation.replay.segments import column_names, mean_length
 from meanfield.analysis.validation.trials.exact import Trial
@@ -45,6 +45,8 @@ def _without_noise(trial: Trial) -> Diagnosis:
         fits.append(fit(faults.pop(0), trial))
         if trial.excess(fits[-1].residuals) < _DECISIVE:  # at short steps, momentum still rivals a clock
             faults = [one for one in faults if (fits[-1].fault.cause, one.cause) == (Cause.CLOCK, Cause.MOMENTUM)]
+    if trial.replayer.problem.features.has_kinks and min(trial.excess(one.residuals) for one in fits) > 1:
+        fits = [polished(one, trial) for one in fits]
     best = min(fits, key=lambda one: one.misfit)
     after, stepless = trial.excess(best.residuals), trial.segments[0].run.step is None
     # The error of an undeclared step stays after the right fault is fitted, and may be borderline in size.

@@ -83,6 +83,12 @@ def depth(figures):
     assert figures["error_3"] < figures["lazy_error_3"]
 
 
+def finite_size(figures):
+    laws = {"width": -0.5, "step": 1, "batch": -0.5}
+    assert {name: figures[f"{name}_slope"] for name in laws} == approx(laws, abs=0.12)
+    assert max(figures[f"{name}_miss"] for name in laws) < 0.3
+
+
 def long_horizon(figures):
     assert -1.3 < figures["slope"] < -0.8 < figures["lazy_slope"] < -0.5
     assert figures["error_estimate"] < figures["error"] < 1e-3
@@ -107,6 +113,7 @@ PUBLISHED = {
     tic_tac_toe: {"start": 0.519, "pde": 0.379, "network": 0.383},
     alpha_sweep: {"mean_field_drift": 1.52, "drift_slope": -1.98, "gap_slope": -1.92, "variance_n_slope": -1.07},
     depth: {},
+    finite_size: {},
     long_horizon: {"slope": -1.21, "lazy_slope": -0.62, "error": 8.6e-6},
 }
 

@@ -138,6 +138,9 @@ def _best(refinement: Refinement) -> Attempt:
 def _result(
     problem: Problem, refinement: Refinement, stop: Stop, diverged_at: float | None = None, breakdown: str = ""
 ) -> Result:
+    if not refinement.search.attempts:
+        none, cause = np.empty(0), f"{advice.why_not_the_mesh(refinement, stop)}."
+        return conclude(problem, "fem", none, none, none, "Use --method characteristics.", diverged_at, cause)
     best, level = _best(refinement), refinement.reference.level
     if best.density_error is None and best.log.output:
         refinement.measure_density(best)

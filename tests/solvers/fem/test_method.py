@@ -103,7 +103,7 @@ def test_the_lazy_limit_on_the_mesh_is_the_kernel_solution():
 def test_a_tiny_reward_is_as_lazy_and_as_cheap_as_a_large_alpha():
     lazy = case("walk5", "network.alpha=1e8")
     walk = lazy.process
-    process = mf.Process.from_arrays(walk.P, 1e-8 * walk.r, walk.inputs, walk.gamma, episodic=True)
+    process = mf.Process.from_arrays(walk.P, 1e-8 * walk.r, walk.inputs, walk.gamma, mu=walk.mu, episodic=True)
     tiny = agree(case("walk5").replace(process=process), lambda times: 1e-8 * walk_by_gauss_hermite(times, 1e8))
     assert tiny.dofs <= 1.5 * mf.solve(lazy, "fem").dofs
 

@@ -19,6 +19,7 @@ from meanfield.stepping.ending import Ending
 
 _LOST_MASS = 1e-6  # the scheme conserves mass to round-off, so more than this was never on the mesh
 _ROOM = 1.5  # over a measured error, in a tolerance that is advised; another tolerance takes other steps
+_RARE = "V comes from a few neurons far out in a tail of ν_0, which no mesh can follow"
 
 
 def fault(attempt: Attempt, errors: Errors) -> str:
@@ -59,6 +60,8 @@ def why_not_the_mesh(refinement: Refinement, stop: Stop) -> str:
     missed = f"{count} mesh{'es' * (count > 1)} missed the tolerance"
     if stop.obstacle is Obstacle.REFERENCE:
         return "Checking a mesh would take far longer than doing without one"
+    if stop.obstacle is Obstacle.RARE_MASS:
+        return _RARE
     if stop.obstacle is Obstacle.MEMORY:
         return f"A mesh that is fine enough needs {gigabytes(stop.needed or 0)}"
     if stop.obstacle is Obstacle.BUDGET:
@@ -80,6 +83,8 @@ def _cause(refinement: Refinement, stop: Stop, errors: Errors) -> str:
             return f"{errors.wall_mass.max(initial=0):.1e} of the mass meets a wall; it needs the box {box}."
         case Obstacle.GIVEN_MESH:
             return f"{'mesh.cells' if problem.mesh.file is None else 'mesh.file'} is too coarse for this problem."
+        case Obstacle.RARE_MASS:
+            return f"{_RARE}."
         case Obstacle.REFERENCE:
             return "The characteristics that check the mesh are too coarse."
     return f"{len(refinement.search.attempts)} ever finer meshes did not come closer."

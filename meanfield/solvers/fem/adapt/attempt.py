@@ -15,7 +15,7 @@ from meanfield.solvers.fem.observer import diagnostics, repaired_masses, write_f
 from meanfield.solvers.fem.pictures import Pictures
 from meanfield.solvers.fem.stepper import Controls, DensityStepper, StepperState
 from meanfield.stepping.context import Context
-from meanfield.stepping.ending import Ending
+from meanfield.stepping.ending import Breakdown, Ending
 from meanfield.stepping.march import march
 
 type Watch = Callable[[DensityStepper, float], None]
@@ -75,6 +75,7 @@ def carry_out(
     watch: Watch | None = None,
     effort: Callable[[float], float] | None = None,
     make_stepper: Callable[[Problem, Grid, Controls, Context], DensityStepper] = DensityStepper,
+    is_over_budget: Callable[[StepperState], bool] = lambda _: False,
 ) -> None:
     """Step to the end or to a breakdown, and fill in `attempt`, which the caller is keeping. Collective."""
     plan, frames = attempt.plan, attempt.frames(context)
@@ -89,7 +90,13 @@ def carry_out(
     else:
         stepper.start()
     label = f"{plan.name.replace('-', ' ')}, {plan.grid.dofs:,} unknowns"
-    attempt.ending = march(stepper, stops, observer.at_stop, context.within(plan.name), label, effort, observer.at_step)
+
+    def after_step(stepper: DensityStepper) -> None:
+        observer.at_step(stepper)
+        if is_over_budget(stepper.state):
+            raise Breakdown(Ending.OVER_BUDGET)
+
+    attempt.ending = march(stepper, stops, observer.at_stop, context.within(plan.name), label, effort, after_step)
     attempt.last = stepper.state
 
 

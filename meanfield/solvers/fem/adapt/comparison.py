@@ -74,8 +74,14 @@ class Comparison:
             attempt.density_error,
         )
 
-    def has_missed(self, time: float, output: Array) -> bool:
-        """Whether an attempt that has this output had better stop."""
+    def has_missed(self, time: float, output: Array, moments: list[Array]) -> bool:
+        """Whether an attempt had better stop, with this output now and these moments at the saved times so far."""
+        if last := len(moments):
+            beyond = (
+                np.abs(moments[-1] / self.level.second_moment[last - 1] - 1) - self.level.moment_uncertainty[last - 1]
+            )
+            if not beyond.max() < _PLAIN_MISS * self.tolerances.moments:
+                return True
         gap, uncertainty = self._at(np.array([time]), output[None])
         least = (gap - _LIKELY_ERROR * uncertainty)[0] / self.tolerances.value
         return bool(least > (_SURE_MISS if time in self.problem.times else _PLAIN_MISS))

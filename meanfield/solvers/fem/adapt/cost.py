@@ -41,9 +41,6 @@ class Cost:
         updated = state.updates / max(state.stages, 1) / self.dofs
         return (_FROZEN_WORK + (1 - _FROZEN_WORK) * updated) * (_FILM_STAGES + state.stages) * self.stage_seconds
 
-    def updates_in(self, seconds: float) -> float:
-        return seconds / self.stage_seconds * self.dofs
-
     def effort(self, time: float) -> float:
         """The share of the work that is done by `time`."""
         return self._stages_by(time) / max(self.stages[-1], 1e-300)

@@ -25,6 +25,7 @@ _POWER_ITERATIONS = 6
 _PROBED_STATES = 32
 _MOST_IMPORTANCE = 3.0  # of all neurons together, which is about what it is where they do not cancel
 _LEAST_ROUGHNESS = 0.5  # over the spread: the bulk of ν itself must be resolved
+_RARE_MASS, _MUCH_OF_V = 1e-6, 0.1  # such neurons put out 1e5 times what an ordinary one does
 _LEAST_STRETCH = 1e-6  # neurons that meet on a kink have none
 
 
@@ -47,6 +48,12 @@ class Pilot:
     def stiffness_near(self, time: float) -> float:
         later = int(np.searchsorted(self.time, time, side="right"))
         return float(self.stiffness[max(later - 1, 0) : later + 1].max())
+
+    @property
+    def rests_on_rare_mass(self) -> bool:
+        """Whether much of V comes from so little mass that a mesh's own ringing would drown it."""
+        order = np.argsort(self.weights / (self.importance + 1e-300))
+        return bool(self.importance[order][np.cumsum(self.weights[order]) < _RARE_MASS].sum() > _MUCH_OF_V)
 
     def escaped(self, grid: Grid, times: Array) -> Array:
         """The mass that has been outside the mesh by each of the `times`."""

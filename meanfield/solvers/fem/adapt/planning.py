@@ -72,16 +72,15 @@ class Planner:
     def cost(self, grid: Grid) -> cost.Cost:
         return cost.predict(grid, self.pilot, len(self._skeleton[0]), _scheme(self.problem, self.freedom).damping)
 
-    def controls(self, plan: Plan, most_updates: float = np.inf) -> Controls:
+    def controls(self, plan: Plan) -> Controls:
         return Controls(
             plan.scheme,
             _STEP_SHARE * self.problem.tolerance * self.pilot.scale,
             self.pilot.stiffness_near,
             plan.frozen_mass,
             plan.slowed,
-            most_updates,
-            self._skeleton,
-            self.pilot.theta,
+            skeleton=self._skeleton,
+            visited=self.pilot.theta,
         )
 
     @cached_property

@@ -40,6 +40,7 @@ class Obstacle(StrEnum):
     WALLS = "walls"
     GIVEN_MESH = "given mesh"
     REFERENCE = "reference"  # the characteristics are too uncertain to judge
+    RARE_MASS = "rare mass"  # V comes from neurons far out in a tail of ν_0
     NO_PROGRESS = "no progress"
 
 

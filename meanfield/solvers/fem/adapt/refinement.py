@@ -112,12 +112,14 @@ class Refinement:
             attempt.density_error = errors
 
     def _prepare(self) -> None:
+        problem, reference = self.problem, self.reference
         if self.search.alone is None:
-            problem = self.problem
             if problem.mesh.cells is None:  # a given mesh is solved to the end however far it misses
-                target = _FIRST_UNCERTAINTY * problem.tolerance
-                self.reference.refine(target, _REFERENCE_SHARE * problem.budget, USUAL_UNCERTAINTY)
-            self.search.alone = self.reference.work
+                # If characteristics may take over, the work is not lost. If not, the meshes may never need it.
+                budget = min(_REFERENCE_SHARE * problem.budget, np.inf if self.frugal else _CHEAP_ATTEMPT)
+                reference.refine(_FIRST_UNCERTAINTY * problem.tolerance, budget, USUAL_UNCERTAINTY)
+                reference.obstacle = ""
+            self.search.alone = reference.work
 
     def _next(self) -> Grid | Stop:
         attempts, mesh = self._from_start, self.problem.mesh
@@ -137,6 +139,8 @@ class Refinement:
         planner, means = self.planner, self._means
         if planner.freedom is Freedom.NOTHING:
             return planner.first
+        if self.pilot.rests_on_rare_mass:
+            return Stop(Obstacle.RARE_MASS)
         cost = planner.cost(planner.first)
         if (refusal := means.refusal(cost)) and self.frugal:
             return refusal
@@ -185,12 +189,18 @@ class Refinement:
         means = self._means
         seconds = _OVERRUN * max(means.seconds, 0.0 if self.frugal else _LAST_CHANCE * self.problem.budget)
         is_given = self.planner.freedom is Freedom.NOTHING
-        controls = self.planner.controls(attempt.plan, np.inf if is_given else cost.updates_in(seconds))
-        watch = None if is_given else self._watch(cost, means, seconds)
         self.context.display.expect(means.correction * cost.seconds(attempt.began), self.reference.level_work)
-        carry_out(attempt, self.problem, controls, self.context, watch, cost.effort)
+        carry_out(
+            attempt,
+            self.problem,
+            self.planner.controls(attempt.plan),
+            self.context,
+            None if is_given else self._watch(attempt, cost, means, seconds),
+            cost.effort,
+            is_over_budget=lambda state: not is_given and cost.spent(state) > seconds,
+        )
 
-    def _watch(self, cost: Cost, means: Means, seconds: float) -> Watch:
+    def _watch(self, attempt: Attempt, cost: Cost, means: Means, seconds: float) -> Watch:
         """Stops an attempt that has missed, or that cannot reach the next saved time in these `seconds`."""
         comparison, times, expected = self._comparison(), self.problem.times, means.correction * cost.seconds()
         # The last mesh that can be afforded runs on, so that the result at least has every saved time.
@@ -199,7 +209,7 @@ class Refinement:
         def watch(stepper: DensityStepper, time: float) -> None:
             if time == times[-1]:
                 return
-            if not is_last and comparison.has_missed(time, stepper.output):
+            if not is_last and comparison.has_missed(time, stepper.output, attempt.log.second_moment):
                 raise Breakdown(Ending.MISSED)
             if means.correction * cost.seconds(time, times[times > time][0]) > _FORECAST_ERROR * seconds:
                 raise Breakdown(Ending.OVER_BUDGET)

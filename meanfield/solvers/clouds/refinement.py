@@ -69,7 +69,7 @@ def first_points(problem: Problem) -> int:
 
 
 def neuron_count(problem: Problem, points: int) -> int:
-    return 2 * points * len(problem.initial.components) * (2 if len(hidden_tails(problem).centres) else 1)
+    return 2 * points * len(problem.initial.components) * (2 if hidden_tails(problem).foci else 1)
 
 
 class Characteristics:

@@ -8,7 +8,7 @@ around the likeliest such neurons, and weighted back. All positions here are nor
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_ndtr, logsumexp, ndtr
+from scipy.special import log_ndtr, ndtr, ndtri, softmax
 
 from meanfield.arrays import Array
 from meanfield.compute.ranks import Ranks
@@ -23,26 +23,67 @@ _NEAR = 1.5  # in widths of a focus: it then serves another input too
 _MOST_FOCI = 128
 _FOUND_BY_REFINING = np.log(1e-5)  # more mass than this shows in the scatter of the larger clouds
 _NEGLIGIBLE = 0.01  # of the tolerance
-_BISECTIONS = 12
+_BISECTIONS = 20
+_BEYOND_A_KINK = 0.75  # of a focus's points; the rest cover inputs nearby, and kinks that are curved in z
+_EDGE = 2.0**-50
 _BOUNDED = ("tanh", "sigmoid", "erf", "gaussian")
 
 
 @dataclass(frozen=True, eq=False)
-class Tails:
-    """F normal laws to draw from, each with a centre and a width along each axis. It is false where none is needed."""
+class Focus:
+    """A law to draw from: normal about `centre`, but for a share `beyond` that lies just past it, seen from 0.
 
-    centres: Array  # (F, d)
-    widths: Array  # (F, d)
+    Past a kink is where live neurons are, and their mass falls exponentially there.
+    """
+
+    centre: Array  # (d,), with 0 for a
+    widths: Array  # (d,)
+    beyond: float
+
+    def draw(self, uniform: Array, across: Array) -> Array:
+        """(n, d), from uniforms (n,) for the outward direction and scores (n, d − 1) for the others."""
+        past, along = uniform < self.beyond, np.empty_like(uniform)
+        along[past] = -np.log1p(-uniform[past] / self.beyond) / self._rate
+        along[~past] = ndtri(((uniform[~past] - self.beyond) / (1 - self.beyond)).clip(_EDGE, 1 - _EDGE))
+        scores, mirror = np.column_stack([along, across]), np.eye(len(self.centre))[0] - self._outward
+        return self.centre + self.widths * (scores - np.outer(scores @ mirror, mirror))  # this turns a's axis outward
+
+    def log_density(self, z: Array, stretch: float) -> Array:
+        """Where the scores `across` have the standard deviation `stretch`; less the constant of a standard normal."""
+        scores = (z - self.centre) / self.widths
+        along = scores @ self._outward
+        past = self.beyond * self._rate * np.sqrt(2 * np.pi) * np.exp(-self._rate * np.abs(along)) * (along >= 0)
+        with np.errstate(divide="ignore"):
+            outward = np.log(past + (1 - self.beyond) * np.exp(-0.5 * along**2))
+        across = -0.5 * ((scores**2).sum(axis=1) - along**2) / stretch**2 - (z.shape[1] - 1) * np.log(stretch)
+        return outward + across - np.log(self.widths).sum()
+
+    @property
+    def _outward(self) -> Array:
+        return self.centre / np.linalg.norm(self.centre) if self.centre.any() else np.eye(len(self.centre))[1]
+
+    @property
+    def _rate(self) -> float:
+        """Half that of ν₀, for the reason that other points are drawn too wide."""
+        return max(1.0, float(np.linalg.norm(self.centre)) / 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Tails:
+    """Where to draw further points, and what share of them. It is false where none are needed."""
+
+    foci: list[Focus]
+    shares: Array
     fault: str = ""  # if they do not cover all that may matter
 
     def __bool__(self) -> bool:
-        return bool(len(self.centres) or self.fault)
+        return bool(self.foci or self.fault)
 
 
 def hidden_tails(problem: Problem) -> Tails:
     size, find = problem.dimension, _bends if problem.network.width is None else _bumps
     if problem.network.activation == "linear":
-        return Tails(np.empty((0, size)), np.empty((0, size)))
+        return Tails([], np.empty(0))
     parts = (find(problem, part) for part in problem.initial.components)
     centres, widths, log_mass = map(np.concatenate, zip(*parts, strict=True))
     rare = log_mass < log_ndtr(-_SEEN * stretch(size, 0.4))
@@ -61,7 +102,9 @@ def hidden_tails(problem: Problem) -> Tails:
             f"Only a share of about 1e{unseen.max() / np.log(10):.0f} of the neurons bend at some inputs. They may "
             "grow to matter, and points cannot cover them. Widen initial.std, or use --method particles."
         )
-    return Tails(centres[chosen], widths[chosen], fault)
+    foci = [Focus(centres[k], widths[k], _BEYOND_A_KINK * problem.features.has_kinks) for k in chosen]
+    # Half of the points go by mass. The others go evenly, since rarer neurons may grow faster.
+    return Tails(foci, (softmax(log_mass[chosen]) + 1 / len(foci)) / 2 if foci else np.empty(0), fault)
 
 
 def tail_cloud(
@@ -69,21 +112,21 @@ def tail_cloud(
 ) -> Cloud:
     """`quadrature_cloud`, with as many points again in the hidden tails if there are any."""
     law, tails, ranks = problem.initial, hidden_tails(problem), ranks or Ranks()
-    if not len(tails.centres):
+    if not tails.foci:
         return quadrature_cloud(law, points, scramble, ranks, widening)
-    size, share, count = law.dimension, ranks.share(points), len(tails.centres)
-    factor = stretch(size, widening)
-    drawn = normal_points(size + 1, points, scramble, share)
-    focus = (ndtr(drawn[:, 0]) * count).astype(int).clip(max=count - 1)
-    far = tails.centres[focus] + tails.widths[focus] * drawn[:, 1:]
-    z = np.stack([factor * normal_points(size, points, scramble, share), far], axis=1).reshape(-1, size)
-    in_tails = [_log_normal(z, *law) - np.log(count) for law in zip(tails.centres, tails.widths, strict=True)]
-    drawn_from = logsumexp([_log_normal(z, 0.0, np.full(size, factor)), *in_tails], axis=0)
-    return mirrored_cloud(law, z, np.exp(_log_normal(z, 0.0, np.ones(size)) - drawn_from), 2 * share.start, ranks)
-
-
-def _log_normal(z: Array, centre: Array | float, width: Array) -> Array:
-    return -0.5 * (((z - centre) / width) ** 2).sum(axis=1) - np.log(width).sum()
+    size, share = law.dimension, ranks.share(points)
+    factor, scores = stretch(size, widening), normal_points(size, points, scramble, share)
+    # The most even coordinate picks the focus, and then the distance outward.
+    uniform, edges, far = ndtr(scores[:, 0]), np.append(0.0, tails.shares.cumsum()), np.empty_like(scores)
+    picks = np.searchsorted(edges[1:-1], uniform, side="right")
+    for k, focus in enumerate(tails.foci):
+        far[picks == k] = focus.draw((uniform[picks == k] - edges[k]) / tails.shares[k], factor * scores[picks == k, 1:])
+    z = np.stack([factor * scores, far], axis=1).reshape(-1, size)
+    true = -0.5 * (z**2).sum(axis=1)
+    drawn = true / factor**2 - size * np.log(factor)
+    for focus, part in zip(tails.foci, tails.shares, strict=True):
+        drawn = np.logaddexp(drawn, np.log(part) + focus.log_density(z, factor))
+    return mirrored_cloud(law, z, np.exp(true - drawn), 2 * share.start, ranks)
 
 
 def _bends(problem: Problem, part: Component) -> tuple[Array, Array, Array]:

@@ -58,8 +58,8 @@ def _print_advice(
     print(f"{'width':>15} {'step':>11} {'batch':>15} {'gap':>10}")
     for row in rows:
         taken, batch = "exact flow" if row.step is None else f"{row.step:g}", f"{row.batch:,}" if row.batch else "all"
-        print(f"{row.width:>15,} {taken:>11} {batch:>15} {row.gap:>10.2g}")
-    print(f"\nSteps are stable below about {prediction.longest_step:.2g}. Halving the step halves the batch needed.")
+        print(f"{row.width:>15,} {taken:>11} {batch:>15} {row.gap:>10.3g}")
+    print(f"\nSteps are stable below about {prediction.longest_step:.2g}. Half the step needs about half the batch.")
 
 
 def _print_gaps(
@@ -72,8 +72,8 @@ def _print_gaps(
     if step is not None:
         columns["from step"] = bias = prediction.gap(None, step)
     if batch is not None:
-        with np.errstate(invalid="ignore"):
-            columns["from batch"] = np.sqrt(prediction.gap(None, step, batch, sampling) ** 2 - bias**2)
+        both = prediction.gap(None, step, batch, sampling)
+        columns["from batch"] = np.sqrt(both**2 - np.where(np.isinf(bias), 0.0, bias) ** 2)
     print("\n" + "".join(f"{name:>12}" for name in columns))
     for index in np.unique(np.linspace(0, len(gap) - 1, _ROWS).round().astype(int)):
         print("".join(f"{column[index]:>12.{6 if name == 't' else 2}g}" for name, column in columns.items()))

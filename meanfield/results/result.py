@@ -226,23 +226,9 @@ class Result:
 
     def facts(self) -> dict[str, str]:
         """The headline figures, worded for people."""
-        facts = {
-            "status": self.status,
-            "method": self.method,
-            "error estimate": f"{self.error_estimate:.1e} (tolerance {self.tolerance:.1e})",
-        }
-        if len(self.time):
-            facts["‖V − V*‖_μ"] = " → ".join(f"{self.error[k]:.3g} at t = {self.time[k]:g}" for k in (0, -1))
-        if self.density_error is not None and len(self.time):
-            facts["density"] = self._density_fact(self.density_error)
-        facts["work"] = f"{self.dofs:,} unknowns, {self.stages:,} stages, {self.seconds:.1f} s"
-        if check := self.cross_check:
-            measure = f" and {check.measure_slope:.2f} for the measure" if np.isfinite(check.measure_slope) else ""
-            facts["cross-check"] = (
-                f"{'passed' if check.passed else 'FAILED'}: slope {check.slope:.2f} for V{measure}, "
-                f"N = {check.widths[0]:,} to {check.widths[-1]:,}"
-            )
-        return facts | ({"note": self.message} if self.message else {})
+        from meanfield.results.facts import facts
+
+        return facts(self)
 
     def __repr__(self) -> str:
         return "\n".join(f"{name:<15} {text}" for name, text in self.facts().items())
@@ -313,11 +299,3 @@ class Result:
             columns = ", ".join(self.parameters)
             raise InputError(f"{name} has shape {rows.shape}. Give one row per point, with the columns {columns}.")
         return rows
-
-    def _density_fact(self, errors: Array) -> str:
-        until, bound = self.density_valid_until, self.density_tolerance or DENSITY_TOLERANCE
-        extent = "at no saved time" if until is None else f"up to t = {until:g}"
-        later = "; passive neurons take over" if self.can_move_neurons and until != self.time[-1] else ""
-        if np.isnan(errors[-1]):
-            return f"the mesh resolves it {extent}, and later gives averages{later}"
-        return f"the mesh resolves it {extent} (L¹ error within {bound:g}; {errors[-1]:.2g} at the end){later}"

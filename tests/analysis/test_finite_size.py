@@ -89,7 +89,7 @@ def test_the_advice_keeps_real_networks_within_the_gap():
     result, prediction = walk()
     flow, steps, *sampled = sizes_within(prediction, 0.02, step=0.5)
     assert (0.7 / 0.02) ** 2 * 0.8 < flow.width <= steps.width < sampled[0].width
-    assert sampled[0].batch > sampled[-1].batch
+    assert all(row.gap <= 0.02 for row in (flow, steps, *sampled))
     assert 0.014 < real_gap(result, 60, sampled[0].width, 0.5, sampled[0].batch).max() < 0.022
 
 

@@ -19,6 +19,8 @@ _SHORT = 0.2
 # they turn towards another filament. A trajectory needs longer to forget where it was.
 _LARGE_BATCH = {Sampling.INDEPENDENT: 32, Sampling.TRAJECTORY: 256}
 _STEP_RUNGS = 4  # in an octave
+_PACE_RUNGS = {Sampling.INDEPENDENT: 1, Sampling.TRAJECTORY: 6}  # a short trajectory is far from the law
+_STEPS_SO_FAR = 12  # the least, by the time that is saved next
 _RUNS, _LEAST_GROUPS = 12, 2  # runs of one quadrature; quadratures
 _SAMPLING_WORK = 1.0  # drawing a batch, beside the rest of a step
 
@@ -34,9 +36,10 @@ class Ensemble:
     @classmethod
     def near(cls, study: Study, step: float, batch: int, sampling: Sampling) -> "Ensemble":
         short, large = _SHORT / study.fastest_rates[-1], _LARGE_BATCH[sampling]
+        rungs = _PACE_RUNGS[sampling]
         if step <= short:
-            return cls(short * _rung(max(step / batch / short, 1 / large), 1), 1, sampling)
-        size = int(_rung(min(batch, large), 1))
+            return cls(short * _rung(max(step / batch / short, 1 / large), rungs), 1, sampling)
+        size = round(_rung(min(batch, large), rungs))
         return cls(short * _rung(step / short, _STEP_RUNGS) / size, size, sampling)
 
 
@@ -67,7 +70,8 @@ def squared_scatter(study: Study, ensemble: Ensemble) -> Estimate:
 
 def _choose_step(study: Study, ensemble: Ensemble, stepper: GradientStepper, until: float) -> None:
     room = min(until, study.problem.equation.next_renewal(stepper.time)) - stepper.time
-    batch = max(ensemble.least_batch, int(min(_SHORT / study.fastest_rate(stepper.time), room) / ensemble.pace))
+    longest = min(_SHORT / study.fastest_rate(stepper.time), until / _STEPS_SO_FAR, room)
+    batch = max(ensemble.least_batch, int(longest / ensemble.pace))
     # A step that is cut short gets a smaller batch, which keeps h/B.
     batch = min(batch, max(1, round(room / ensemble.pace)))
     stepper.step, stepper.batch = batch * ensemble.pace, stepper.batch and batch

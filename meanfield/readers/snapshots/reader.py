@@ -30,8 +30,9 @@ def read_runs(problem: Problem, sources: Source | Sequence[Source], training: Tr
     readings: list[Reading] = []
     checkpoints = []
     is_one = isinstance(sources, str | os.PathLike | Mapping) or not isinstance(sources, Iterable)
+    listed: Any = [sources] if is_one else sources
     try:
-        for k, source in enumerate([sources] if is_one else sources):
+        for k, source in enumerate(listed):
             if isinstance(source, Mapping):
                 readings += _read_plain(f"run {k + 1}", source, training, problem)
                 continue

@@ -76,11 +76,13 @@ class Recorder:
         if len(self._steps) < 2:
             raise InputError(f"The recorder has {len(self._steps)} frame(s). Add at least two before saving.")
         saved = Saved(**{part: Weights.of(frames, str(self.path)) for part, frames in self._parts.items()})
-        arrays = plain_form(saved, self.training) | {"steps": self._steps}
+        arrays: dict[str, Any] = plain_form(saved, self.training) | {"steps": self._steps}
+        if self.alpha:
+            arrays["alpha"] = self.alpha
         if rounding_of(arrays["theta"]) >= SINGLE:
             arrays["theta"] = arrays["theta"].astype(np.float32)
         try:
-            np.savez(self.path, **arrays, **({"alpha": self.alpha} if self.alpha else {}))
+            np.savez(self.path, **arrays)
         except OSError as error:
             raise InputError(f"{self.path} cannot be written ({error}). Set recorder.path, and save again.") from None
         return self.path

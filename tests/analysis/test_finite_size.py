@@ -62,7 +62,7 @@ def test_the_bias_of_steps_on_the_toy():
         return np.array([found[t] for t in TOY_TIMES])
 
     prediction, exact = mf.FiniteSize(toy()), np.abs(by_steps(1e-3) - by_steps(5e-4)) * 2
-    np.testing.assert_allclose(prediction.gap(None, 1e-3), exact, rtol=0.1, atol=0.03 * exact.max())
+    np.testing.assert_allclose(prediction.gap(None, 1e-3), exact, rtol=0.04)
     assert np.isinf(prediction.gap(100, 1.01 * prediction.longest_step)[-1])
 
 

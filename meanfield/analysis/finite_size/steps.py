@@ -12,8 +12,8 @@ from meanfield.analysis.finite_size.study import Estimate, Study
 from meanfield.arrays import Array
 from meanfield.solvers.clouds.steppers import Cloud, GradientStepper
 
-_REACH = 0.1  # H λ, which is about the relative error of the bias
-_STEPS_SO_FAR = 16  # the least, by the time that is saved next
+_REACH = 0.25  # H λ
+_STEPS_SO_FAR = 8  # the least, by the time that is saved next
 _LAG = 0.1  # h λ: small enough for the first order, and large beside the chatter of neurons on kinks
 _POINTS, _LEAST_GROUPS, _WANTED_ERROR = 1024, 4, 0.05
 _NOISE = 4  # a random stream that the steppers themselves do not use
@@ -40,15 +40,16 @@ def squared_bias(study: Study) -> Estimate:
     """‖V_h − V‖²_μ / h² for short steps h."""
     lag = _LAG / study.fastest_rates[-1]
 
-    def values(cloud: Cloud, seed: int, lag: float) -> Array:
+    def values(cloud: Cloud, seed: int, lag: float, share: float) -> Array:
         stepper = _LaggingStepper(study.problem, cloud, np.inf, None, seed)
         stepper.lag = lag
-        return study.values(stepper, partial(_choose_step, study))
+        return study.values(stepper, partial(_choose_step, study, share))
 
     def group(scramble: int) -> Array:
-        cloud = study.cloud(scramble, _POINTS)
+        run = partial(values, study.cloud(scramble, _POINTS), scramble)
         with np.errstate(invalid="ignore"):
-            return (values(cloud, scramble, lag / 2) - values(cloud, scramble, -lag / 2))[None] / lag
+            coarse, fine = ((run(lag / 2, share) - run(-lag / 2, share)) / lag for share in (1.0, 0.5))
+            return (2 * fine - coarse)[None]  # their errors are in proportion to H
 
     return study.until_precise(group, _LEAST_GROUPS, _WANTED_ERROR, partial(_square_of_mean, study))
 
@@ -61,5 +62,5 @@ def _square_of_mean(study: Study, biases: Array) -> Estimate:
         return Estimate(along.value, 2 * along.error + study.mean_over_states(mean.error**2))
 
 
-def _choose_step(study: Study, stepper: GradientStepper, until: float) -> None:
-    stepper.step = min(_REACH / study.fastest_rate(stepper.time), until / _STEPS_SO_FAR)
+def _choose_step(study: Study, share: float, stepper: GradientStepper, until: float) -> None:
+    stepper.step = share * min(_REACH / study.fastest_rate(stepper.time), until / _STEPS_SO_FAR)

@@ -7,12 +7,14 @@ import numpy as np
 
 from meanfield.analysis import depth, rates
 from meanfield.analysis.distances import SlicedWasserstein
+from meanfield.analysis.finite_size import FiniteSize
 from meanfield.arrays import Array, finite_array
 from meanfield.compute.memory import require_memory
 from meanfield.compute.threads import thread_count
 from meanfield.errors import InputError
 from meanfield.model import checks
 from meanfield.model.problem import Problem
+from meanfield.model.settings import Particles
 from meanfield.results.result import CrossCheck, Film, Result
 from meanfield.solvers.clouds.particles import cloud_bytes, random_cloud
 from meanfield.solvers.clouds.steppers import FlowStepper
@@ -32,6 +34,7 @@ _FLOOR_POINTS, _FLOOR_SCRAMBLE = 8192, 200
 _FILM_WIDTH, _FILM_ACCURACY = 512, 1e-4
 _ACCURACY, _STEP_ERROR = 1 / 30, 1 / 10  # in tolerances: of one step, and of all that the steps leave
 _ROUGH_TOLERANCE = 1e-3  # over kinks and noise, closer steps would cost much and be lost among the networks' own gaps
+_PREDICTION_SECONDS, _WIDE = 1.0, 10**6  # at this width only the leading term of the gap is left
 _USUAL_STAGES = 500  # of one network, for the progress bar
 
 
@@ -63,8 +66,7 @@ def cross_check(
     seeds = checks.whole(usual_seeds if seeds is None else seeds, "seeds", _FEWEST_SEEDS, _MOST_SEEDS)
     needed = context.threads * cloud_bytes(sizes[-1], result.problem.dimension)
     require_memory(needed, f"A width of {sizes[-1]:,}", "give lower widths", context.ranks)
-    later = np.flatnonzero(result.time > 0)
-    later = later[np.unique(np.linspace(len(later) - 1, 0, _MOST_TIMES).astype(int))]
+    later = _checked_times(result.time)
     problem = _followed(result.problem, result.time[later])
     trained = problem if networks is None else _followed(_checked_like(networks, problem), problem.times)
     scale = max(np.abs(result.true_value).max(), np.abs(result.value[0]).max()) or 1.0
@@ -103,7 +105,8 @@ def with_cross_check(result: Result, context: Context) -> Result:
         return result
     if film and film.particles is None:
         film = _with_neurons(film, problem, context.within("film"))
-    return replace(result, film=film, cross_check=cross_check(result, context=context))
+    check = cross_check(result, context=context)
+    return replace(result, film=film, cross_check=_with_prediction(check, problem, context))
 
 
 def expected_seconds(problem: Problem) -> float:
@@ -111,12 +114,35 @@ def expected_seconds(problem: Problem) -> float:
     if problem.network.layers > 1:
         return depth.expected_seconds(problem)
     widths = [*WIDTHS * SEEDS, 2 * _FLOOR_POINTS, _FILM_WIDTH]
-    return _USUAL_STAGES * sum(stage_seconds(problem, width) for width in widths)
+    return _USUAL_STAGES * sum(stage_seconds(problem, width) for width in widths) + _PREDICTION_SECONDS
 
 
 def _is_checkable(result: Result) -> bool:
     """Whether it holds a law of neurons after time 0, and not just one network of some width."""
     return result.frames is not None and "width" not in result.details and bool((result.time > 0).any())
+
+
+def _checked_times(times: Array) -> Array:
+    """The indices of those that a cross-check looks at."""
+    later = np.flatnonzero(times > 0)
+    return later[np.unique(np.linspace(len(later) - 1, 0, _MOST_TIMES).astype(int))]
+
+
+def _with_prediction(check: CrossCheck, problem: Problem, context: Context) -> CrossCheck:
+    """With the gap in V that the theory of finite width expects, if a little work reaches every time."""
+
+    if problem.network.layers > 1:
+        return check
+
+    def predict() -> list[float]:
+        undoubled = problem.replace(times=problem.times[_checked_times(problem.times)], particles=Particles())
+        laws = FiniteSize(undoubled, _PREDICTION_SECONDS)
+        return [float(np.sqrt(_WIDE * np.mean(gap**2))) for gap in (laws.gap(_WIDE), laws.gap_error(_WIDE))]
+
+    gap, error = np.outer(context.ranks.first(predict), np.array(check.widths) ** -0.5)
+    if not np.isfinite(gap + error).all():
+        return check
+    return replace(check, predicted_gap=gap.tolist(), predicted_gap_error=error.tolist())
 
 
 def _checked_widths(widths: Sequence[int]) -> list[int]:

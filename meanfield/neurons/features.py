@@ -1,6 +1,6 @@
 """σ(s; w) = f(z) on S states, and its sums over neurons. `theta` is (d, n), and `w` is its last D = d − 1 rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from meanfield.compute.packs import aligned_zeros
 from meanfield.neurons import loops
 from meanfield.neurons.activations import GAUSSIAN, LINEAR, LOGISTIC, NAMES, RELU, Activation
 from meanfield.neurons.strides import find_strides, no_strides
+
+type _Tile = tuple[int, float, Array, Array, Array, int, int]
+"""The arguments that the compiled loops start with."""
 
 _TILE = 1 << 16  # entries of a table that is filled and read piece by piece
 # Entries of a whole table that is quicker to read than a cheap f is to compute again, and than a costly one.
@@ -92,27 +95,28 @@ class Responses:
         self._table = aligned_zeros(layers, self._states * count)
         self._tiles = [(start, min(start + count, len(weights))) for start in range(0, len(weights), count)]
         self._held: Array | None = None
+        self._held_tiles: list[_Tile] = []
 
     def output(self, theta: Array) -> Array:
         """Σ_i weights_i a_i σ(s; w_i), of shape (S,)."""
         out, packed = np.zeros(self._states), _packed(theta)
         for start, stop in self._tiles:
             self.features.fill(self._table, packed, start, stop, self.weights, out)
-        self._held = theta if len(self._tiles) == 1 else None
+        self._hold(theta, packed)
         return out
 
     def velocity(self, theta: Array, c: Array, out: Array | None = None) -> Array:
         """∇_θ (a Σ_s c_s σ(s; w)), of shape (d, n)."""
-        out = np.empty(theta.shape) if out is None else out
+        out, c = np.empty(theta.shape) if out is None else out, _packed(c)
         for tile in self._filled(theta):
-            loops.write_velocities(*self.features.form, *tile, _packed(c), out)
+            loops.write_velocities(*tile, c, out)
         return out
 
     def tangent(self, theta: Array, direction: Array) -> Array:
         """The derivative of `output` as the neurons move along `direction` (d, n)."""
         out, direction = np.zeros(self._states), _packed(direction)
         for tile in self._filled(theta):
-            loops.add_tangents(*self.features.form, *tile, self.weights, direction, out)
+            loops.add_tangents(*tile, self.weights, direction, out)
         return out
 
     def direct(self, theta: Array, c: Array) -> tuple["Responses", Array]:
@@ -131,17 +135,23 @@ class Responses:
     def table(self, theta: Array) -> Array:
         """f above f′, of shape (2 S, n)."""
         out = np.empty((2 * self._states, theta.shape[1]))
-        for table, _, start, stop in self._filled(theta):
-            loops.unpack(self.features.kind, table, start, stop, out)
+        for kind, _, _, table, _, start, stop in self._filled(theta):
+            loops.unpack(kind, table, start, stop, out)
         return out
 
-    def _filled(self, theta: Array) -> Iterator[tuple[Array, Array, int, int]]:
-        packed = _packed(theta)
+    def _filled(self, theta: Array) -> Iterable[_Tile]:
+        return self._held_tiles if theta is self._held else self._filling(theta)
+
+    def _filling(self, theta: Array) -> Iterator[_Tile]:
+        packed, self._held, unused = _packed(theta), None, np.zeros(self._states)
         for start, stop in self._tiles:
-            if theta is not self._held:
-                self.features.fill(self._table, packed, start, stop, self.weights, np.zeros(self._states))
-            yield self._table, packed, start, stop
-        self._held = theta if len(self._tiles) == 1 else None
+            self.features.fill(self._table, packed, start, stop, self.weights, unused)
+            yield *self.features.form, self._table, packed, start, stop
+        self._hold(theta, packed)
+
+    def _hold(self, theta: Array, packed: Array) -> None:
+        if len(self._tiles) == 1:
+            self._held, self._held_tiles = theta, [(*self.features.form, self._table, packed, *self._tiles[0])]
 
 
 def _whole_packs(count: int) -> int:
@@ -150,5 +160,5 @@ def _whole_packs(count: int) -> int:
 
 def _packed(array: Array) -> Array:
     """One array type for the compiled loops, so that each is compiled once."""
-    packed = np.ascontiguousarray(array, dtype=np.float64)
+    packed = np.ascontiguousarray(array, np.float64)
     return packed if packed.flags.writeable else packed.copy()

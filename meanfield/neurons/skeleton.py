@@ -158,6 +158,9 @@ class SkeletalResponses:
             return known[key]
 
     def _new_fit(self, radii: Array) -> _Fit:
+        width = self._features.width
+        if width and np.prod(np.maximum(1.0, radii / width)) > _MOST_RANK_FOR_CLOUDS:
+            return _all_states(radii)  # the neurons of a fit might all miss so narrow a bump
         box = np.outer(np.append(1.0, radii), [-1, 1])
         usual = np.random.default_rng(0).normal(0, 1 / 3, (_MOST_RANK, len(box))).clip(-1, 1) * box[:, 1]
         states, interpolation = skeleton(self._features, box, usual, self._accuracy, _MOST_RANK_FOR_CLOUDS)

@@ -16,7 +16,6 @@ from meanfield.solvers.clouds.trials import Steps
 from meanfield.solvers.clouds.verdict import Errors, breakdown, round_off, round_off_fault
 
 STANDARD_ERRORS = 3.0
-_CHANCE = 2.0  # standard errors by which two halves of the scrambles may differ without a bias
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,5 +128,5 @@ class _Sample(NamedTuple):
                 halves = found[::2], found[1::2]
                 chance = np.sqrt(sum(half.var(axis=0, ddof=1) / len(half) for half in halves)).max(axis=-1)
                 apart = np.abs(halves[0].mean(axis=0) - halves[1].mean(axis=0)).max(axis=-1)
-                bias[k] = np.clip(apart - _CHANCE * chance, 0.0, bias[k])
+                bias[k] = np.clip(apart - STANDARD_ERRORS * chance, 0.0, bias[k])
         return cls(np.array(means), scatter, STANDARD_ERRORS * scatter / np.sqrt(scrambles), bias)

@@ -120,7 +120,9 @@ def tail_cloud(
     uniform, edges, far = ndtr(scores[:, 0]), np.append(0.0, tails.shares.cumsum()), np.empty_like(scores)
     picks = np.searchsorted(edges[1:-1], uniform, side="right")
     for k, focus in enumerate(tails.foci):
-        far[picks == k] = focus.draw((uniform[picks == k] - edges[k]) / tails.shares[k], factor * scores[picks == k, 1:])
+        far[picks == k] = focus.draw(
+            (uniform[picks == k] - edges[k]) / tails.shares[k], factor * scores[picks == k, 1:]
+        )
     z = np.stack([factor * scores, far], axis=1).reshape(-1, size)
     true = -0.5 * (z**2).sum(axis=1)
     drawn = true / factor**2 - size * np.log(factor)

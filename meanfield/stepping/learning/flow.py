@@ -24,7 +24,8 @@ _REVIEW_EVERY = 24  # steps between choices of the scheme
 _STABLE = 0.9  # of the limit of stability. At the limit, ROS2's errors would grow to all that its slack allows.
 _HELD_BACK = 0.6  # explicit steps that average this share of the stable length are limited by it
 _NO_GAIN = 0.4  # Heun's steps of this share of their stable length cost as much as those of high order
-_EXPLICIT_STEPS = 100  # if fewer than these remain, the scheme stays explicit
+# If fewer steps than these remain, the scheme stays explicit. With many outputs an attempt costs far more.
+_EXPLICIT_STEPS, _EXPLICIT_STEPS_OF_MANY = 100, 3000
 _PATIENCE = 3  # after an attempt that did not pay, the next waits for this many times the tries so far
 _DORMAND_PRINCE = DormandPrince()
 _NUDGE, _POWER_ITERATIONS = 1e-7, 5  # for the Jacobian by differences; the first is relative
@@ -200,7 +201,7 @@ class AdaptiveStepper(LearningStepper[FlowState]):
             if many and self._explicit is not ROS2:
                 state.low_order = True
             else:
-                state.implicit = is_far
+                state.implicit = end - state.time > _EXPLICIT_STEPS_OF_MANY * mean_dt if many else is_far
         state.modes = None
         if state.implicit and many:
             longest = max(state.dt, stable * self._implicit.stages)

@@ -83,7 +83,7 @@ def test_a_skeleton_of_many_states_gives_the_sums_of_all(name, width):
 
 
 def test_a_skeleton_that_misses_its_probes_is_given_up(monkeypatch):
-    problem = case("ring-relu", "network.activation='tanh'")
+    problem = case("ring-relu", "network.activation='tanh'", "solve.tolerance=1e-7")
     monkeypatch.setattr("meanfield.neurons.skeleton.skeleton", lambda *fit: skeleton(*fit[:3], 1e-2))
     theta = problem.initial.draw(64, 0).T.copy()
     value = Flow(problem, np.full(64, 1 / 64)).output(theta)

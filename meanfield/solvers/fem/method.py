@@ -107,7 +107,8 @@ def taken_over(problem: Problem, name: str, grid: Grid, log: Log, last: StepperS
     film_times, freedom = default_film_times(problem), freedom_of(problem, file_grid(problem))
     scale = problem.scale(log.film_output[0] if log.film_output else np.zeros(problem.equation.size))
     judged = np.isin(log.film_time, film_times)  # characteristics will stop at no other times
-    for series in log.film_time, log.film_output, log.marginals, log.signed_mass:
+    log.film_time = list(compress(log.film_time, judged))
+    for series in log.film_output, log.marginals, log.signed_mass:
         series[:] = compress(series, judged)
     attempt = Attempt(make_plan(name, problem, grid, film_times, scale, freedom), log)
     return MeshState(search=Search(attempts=[replace(attempt, ending=Ending.DONE, last=last) if last else attempt]))

@@ -42,10 +42,12 @@ def test_reference_case(name, method):
         assert np.abs(sampled - deciles).mean() < 0.05 * np.sqrt(moments[0])
 
 
-@pytest.mark.parametrize("seed", [2, 4, 6, 7, 9, 12, 13])
+# Seed 24 needs a mesh that is fitted to ReLU's kinks, and 30 one that follows filaments far out.
+@pytest.mark.parametrize("seed", [2, 4, 6, 7, 9, 12, 13, *(pytest.param(k, marks=pytest.mark.full) for k in (24, 30))])
 def test_random_problem_against_an_independent_reference(seed):
     spec = random_problems.draw(seed)
     exact = references.reference(spec)
+    spec["tolerance"] = max(spec["tolerance"], 5 * exact.uncertainty.max())  # or the reference could not judge
     for method in ("fem", "characteristics"):
         result = mf.solve(random_problems.as_problem(spec), method)
         assert result.status == "ok"

@@ -73,7 +73,7 @@ def _cause(refinement: Refinement, stop: Stop, errors: Errors) -> str:
     problem = refinement.problem
     match stop.obstacle:
         case Obstacle.BUDGET if stop.needed:
-            return f"A finer mesh would take {stop.needed:.2g} nominal seconds or more, past what solve.budget leaves."
+            return f"A finer mesh would take {np.ceil(stop.needed):,.0f} more nominal seconds, past solve.budget."
         case Obstacle.BUDGET:
             return "No mesh reaches the end within solve.budget."
         case Obstacle.MEMORY:

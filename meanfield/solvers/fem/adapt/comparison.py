@@ -98,8 +98,8 @@ class Comparison:
             target = max(gap.max() / 2, _NEGLIGIBLE) * tolerances.value
             return Request(work, target, None, _CHEAP_SECONDS, is_optional=True)
         for_value = _factor(gap, uncertainty, next_mesh)
-        moments = (x / tolerances.moments for x in (errors.moment_gap, errors.moment_uncertainty))
-        for_moments = _factor(*moments, next_mesh).min(axis=1)
+        moment_gap, moment_uncertainty = np.divide([errors.moment_gap, errors.moment_uncertainty], tolerances.moments)
+        for_moments = _factor(moment_gap, moment_uncertainty, next_mesh).min(axis=1)
         later = min(1.0, float(min(for_value.min(), for_moments.min())) / _ROUND)
 
         def wanted(factor: Array, present: Array, tolerance: float) -> Array:

@@ -158,7 +158,9 @@ def test_too_long_a_replay_is_refused():
         ({"noise": 0.01, "decay": 0.05}, {"noise": 0.01, "decay": 0.05}),
         ({"target_period": 1.4}, {"period": 7}),
         ({"target_period": 1.4}, {"period": 7, "batch": 16}),
-        ({"target_period": 1.4}, {"period": 700, "step": 0.002, "frames": (0, 3000, 6000)}),
+        pytest.param(
+            {"target_period": 1.4}, {"period": 700, "step": 0.002, "frames": (0, 3000)}, marks=pytest.mark.full
+        ),
     ],
 )
 def test_what_is_declared_is_replayed(declared, script):

@@ -31,7 +31,14 @@ JOBS = {
     "fem and cross-check": ["run", CASES / "walk5/problem.toml"],
     "characteristics": ["solve", CASES / "ring-tanh/problem.toml", "--method", "characteristics"],
     "particles": ["solve", CASES / "ring-tanh/problem.toml", "--method", "particles", "--set", "solve.times=[0, 1e5]"],
-    "noisy particles": ["solve", CASES / "noisy-bump/problem.toml", "--method", "particles"],
+    "noisy particles": [
+        "solve",
+        CASES / "noisy-bump/problem.toml",
+        "--method",
+        "particles",
+        "--set",
+        "particles.step=0.1",
+    ],
 }
 
 

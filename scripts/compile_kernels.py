@@ -5,4 +5,7 @@ import meanfield as mf
 for size in 2, 3, 4:
     process = mf.Process.from_arrays([[0, 1], [1, 0]], [1, 0], [[0] * (size - 1), [1] * (size - 1)], gamma=0.5)
     network = mf.Network("tanh", bias=False)
-    mf.solve(mf.Problem(process, network, mf.Gaussian([0] * size, [1] * size), [0.1], tolerance=0.1))
+    problem = mf.Problem(process, network, mf.Gaussian([0] * size, [1] * size), [0.1], tolerance=0.1)
+    mf.solve(problem, "fem")
+    if size < 4:  # with noise, the mesh has kernels of its own
+        mf.solve(problem.replace(dynamics=mf.Dynamics(noise=0.1, decay=0.1)), "fem")

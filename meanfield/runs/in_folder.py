@@ -115,13 +115,12 @@ class _FolderJob:
             solved.problem, self.checkpoints.seconds_before = self.problem, solved.seconds
         self.checkpoints.resume()
         if not was_solved:
-            context.display.reserve(sequel.seconds if sequel else 0.0)
-            solved = solver(self.record.method).solve(self.problem, context)
+            with context.display.followed_by(sequel.seconds if sequel else 0.0):
+                solved = solver(self.record.method).solve(self.problem, context)
             solved.details["saved_times"] = len(self.problem.times)
             solved.seconds, solved.folder = ranks.first(lambda: self.checkpoints.seconds), self.root
             self._on_first(lambda workspace: self._keep(workspace, solved))
             self.checkpoints.clear()
-        context.display.reserve(0.0)
         with context.if_stopped(lambda: solved):
             result = sequel.work(solved, context.within("sequel")) if sequel else solved
         if result is not solved:

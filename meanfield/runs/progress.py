@@ -50,8 +50,13 @@ class Countdown(Display):
     def expect(self, task: float, later: float) -> None:
         self._expected, self._later, self._last = task, later, None
 
-    def reserve(self, seconds: float) -> None:
-        self._reserved = seconds
+    @contextmanager
+    def followed_by(self, seconds: float) -> Iterator[None]:
+        self._reserved += seconds
+        try:
+            yield
+        finally:
+            self._reserved -= seconds
 
     def progress(self, task: str, fraction: float) -> None:
         now = self.clock()
@@ -68,9 +73,7 @@ class Countdown(Display):
         guess = self._machine.seconds_for(self._expected, 1.0) or _TRUSTED_AFTER
         after = self._machine.seconds_for(self._later + self._reserved, 1.0)
         self.left = min(self._task.seconds_for(max(1 - fraction, 0.0), guess) + after, _LONGEST)
-        # What remains of the bar stands for the time left, so the bar never moves back when an estimate rises.
-        if passed:
-            self.done += (1 - self.done) * passed / (passed + max(self.left, _REDRAW_EVERY))
+        self.done = (now - self.started) / (now - self.started + max(self.left, _REDRAW_EVERY))
         if self.is_due(now):
             self.shown_at = now
             self.show(task, f"about {timedelta(seconds=round(self.left) or 1)} left")

@@ -25,8 +25,10 @@ class Display:
     def expect(self, task: float, later: float) -> None:
         """The next task should take `task` nominal seconds, and the rest of the method after it `later`."""
 
-    def reserve(self, seconds: float) -> None:
-        """Work of this many nominal `seconds` follows the method."""
+    @contextmanager
+    def followed_by(self, seconds: float) -> Iterator[None]:
+        """Work of this many nominal `seconds` comes after all that is expected within this block."""
+        yield
 
     def progress(self, task: str, fraction: float) -> None:
         """`fraction` of `task` is done."""

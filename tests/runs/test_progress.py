@@ -38,17 +38,17 @@ def test_the_time_left_covers_all_tasks_at_the_machines_own_pace(slowness):
     time, done, left = play(display, clock, [10, 2, 2, 60, 20], slowness).T
     settled = (time > 30 + 8 * slowness) & (time < time[-1] - 2)
     np.testing.assert_allclose(left[settled], time[-1] - time[settled], rtol=0.35)
-    assert (np.diff(done) >= 0).all() and 0.98 < done[-1] <= 1
+    np.testing.assert_allclose(done[settled], time[settled] / time[-1], atol=0.06)
 
 
 def test_a_task_that_was_not_announced_is_timed_by_itself_and_reserved_work_is_added():
     clock = Clock()
     display = Countdown(clock)
-    display.reserve(5)
-    for fraction in np.linspace(0, 0.5, 51):
-        clock.now += 1
-        display.progress("task", fraction)
-    assert display.left == pytest.approx(50 + 5, rel=0.1)
+    with display.followed_by(2), display.followed_by(3):
+        for fraction in np.linspace(0, 0.5, 51):
+            clock.now += 1
+            display.progress("task", fraction)
+    assert display.left == pytest.approx(50 + 5, rel=0.01)
 
 
 def test_a_terminal_gets_one_bar(monkeypatch):

@@ -21,7 +21,7 @@ from meanfield.solvers.clouds.track import default_film_times
 from meanfield.solvers.fem.adapt import advice, cost
 from meanfield.solvers.fem.adapt.attempt import Attempt, Log
 from meanfield.solvers.fem.adapt.conclusion import continuation, mesh_of, mesh_result
-from meanfield.solvers.fem.adapt.limits import refusal
+from meanfield.solvers.fem.adapt.limits import USUAL_MESH_SECONDS, refusal
 from meanfield.solvers.fem.adapt.meshes.prescribed import check_covers, file_grid, uniform_grid
 from meanfield.solvers.fem.adapt.pilot import run_pilot
 from meanfield.solvers.fem.adapt.planning import SKELETON_SHARE, Planner, freedom_of, make_plan
@@ -72,7 +72,8 @@ def solve(problem: Problem, context: Context) -> Result:
         return noisy.solve(problem, context)
     with context.keeping("fem", MeshState) as state:
         context = context.within("fem")
-        reference = Characteristics(problem, context.within("reference"), state.reference, "error estimate")
+        with context.display.followed_by(USUAL_MESH_SECONDS):
+            reference = Characteristics(problem, context.within("reference"), state.reference, "error estimate")
         reached = len(reference.level.output)
         if reached == len(problem.times):
             refinement = Refinement(problem, reference, context, state.search)
@@ -92,7 +93,9 @@ def solve_if_fair(problem: Problem, characteristics: Callable[[], Characteristic
     """The mesh's result, if it is `ok` at a fair cost beside that of `characteristics`. If not, a clause on why."""
     if problem.equation.is_noisy:  # they are random then, and check no mesh
         return noisy.solve_if_fair(problem, context)
-    if len((reference := characteristics()).level.output) < len(problem.times):
+    with context.display.followed_by(USUAL_MESH_SECONDS):
+        reference = characteristics()
+    if len(reference.level.output) < len(problem.times):
         return "No mesh can follow this problem to its end"
     with context.keeping("fem", MeshState) as state:
         refinement = Refinement(problem, reference, context.within("fem"), state.search, frugal=True)

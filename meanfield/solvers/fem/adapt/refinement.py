@@ -18,7 +18,7 @@ from meanfield.solvers.fem.adapt.attempt import Attempt, Watch, carry_out
 from meanfield.solvers.fem.adapt.comparison import USUAL_UNCERTAINTY, Comparison, Request
 from meanfield.solvers.fem.adapt.cost import Cost, Means
 from meanfield.solvers.fem.adapt.errors import Errors, Tolerances
-from meanfield.solvers.fem.adapt.limits import fair_seconds
+from meanfield.solvers.fem.adapt.limits import USUAL_MESH_SECONDS, fair_seconds
 from meanfield.solvers.fem.adapt.pilot import Pilot, run_pilot
 from meanfield.solvers.fem.adapt.planning import Planner
 from meanfield.solvers.fem.adapt.policy import MOST_ATTEMPTS, Freedom, Obstacle, Refine, Stop, decide
@@ -73,7 +73,8 @@ class Refinement:
 
     def run(self) -> Stop:
         search = self.search
-        self._prepare()
+        with self.context.display.followed_by(USUAL_MESH_SECONDS):
+            self._prepare()
         while search.stop is None:
             if search.judged < len(search.attempts):
                 self._complete(search.attempts[-1])

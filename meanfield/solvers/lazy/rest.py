@@ -5,6 +5,7 @@ import numpy as np
 from meanfield.arrays import Array
 from meanfield.compute.ranks import Ranks
 from meanfield.model.problem import Problem
+from meanfield.solvers.deep.lazy import is_centred
 from meanfield.solvers.lazy import initial_kernel
 from meanfield.solvers.lazy.frozen import Frozen
 from meanfield.solvers.lazy.linearised import growth_rates
@@ -16,8 +17,10 @@ _MOST_OUTPUTS = 2000  # the eigenvalues are those of a dense matrix
 
 def growth_from_rest(problem: Problem, output: Array) -> float | None:
     """The rate at which departures grow under the kernel of ν_0, if the `output` (T, K) is at rest and they do."""
-    if not len(output) or problem.network.layers > 1 or problem.equation.size > _MOST_OUTPUTS:
+    if not len(output) or problem.equation.size > _MOST_OUTPUTS:
         return None
+    if problem.network.layers > 1 and not (problem.network.parametrisation == "mup" and is_centred(problem)):
+        return None  # it has no kernel in the limit
     if problem.dynamics.noise or problem.dynamics.decay:  # the kernel moves; `steady_state` judges these
         return None
     if problem.times[0] > 0 and problem.drive.true_value.any():  # it may have come to rest, under another kernel

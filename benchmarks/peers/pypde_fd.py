@@ -28,7 +28,8 @@ class FokkerPlanck(pde.PDEBase):
         slope, x, offset, coupling, noise, decay = 1 - sigma**2, job.x, job.offset, job.coupling, job.noise, job.decay
 
         @numba.njit(fastmath=True)
-        def rate(density, t):
+        def rate(view, t):
+            density = np.ascontiguousarray(view)
             c = offset + coupling @ (volume * (sigma @ (a @ density.reshape(len(a), -1))))
             g, along_w, along_b = c @ sigma, (c * x) @ slope, c @ slope
             flux = np.empty((3, *density.shape))

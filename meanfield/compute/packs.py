@@ -35,7 +35,16 @@ class Pack(types.Type):
 
     @property
     def llvm(self) -> ir.VectorType:
+        """Padded to a power of two: LLVM would take any other vector apart, number by number, at every branch."""
+        return ir.VectorType(ir.DoubleType(), _padded(self.width))
+
+    @property
+    def in_memory(self) -> ir.VectorType:
         return ir.VectorType(ir.DoubleType(), self.width)
+
+
+def _padded(width: int) -> int:
+    return 1 << (width - 1).bit_length()
 
 
 @register_model(Pack)
@@ -86,11 +95,17 @@ def _as_pack(builder: Any, value: Any, pack: Pack) -> Any:
     if isinstance(value.type, ir.VectorType):
         return value
     first = builder.insert_element(pack.llvm(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), pack.width)(None))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), pack.llvm.count)(None))
 
 
-def _pick(builder: Any, value: Any, lanes: Array) -> Any:
-    return builder.shuffle_vector(value, value, ir.VectorType(ir.IntType(32), len(lanes))(lanes.tolist()))
+def _pick(builder: Any, value: Any, lanes: Array, pad: bool = True) -> Any:
+    """Those `lanes` of a vector. The padding is undefined, so no work is done on it."""
+    chosen = [*lanes.tolist(), *[value.type.count] * (_padded(len(lanes)) - len(lanes)) * pad]
+    return builder.shuffle_vector(value, value.type(ir.Undefined), ir.VectorType(ir.IntType(32), len(chosen))(chosen))
+
+
+def _unpadded(builder: Any, value: Any, pack: Pack) -> Any:
+    return _pick(builder, value, np.arange(pack.width), pad=False)
 
 
 @intrinsic
@@ -105,8 +120,8 @@ def load(typing: Any, array: Any, offset: Any, width: Any) -> Any:
     pack = width if isinstance(width, Pack) else Pack(width.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = builder.bitcast(_address(context, builder, signature, args), pack.llvm.as_pointer())
-        return builder.load(address, align=8, typ=pack.llvm)
+        address = builder.bitcast(_address(context, builder, signature, args), pack.in_memory.as_pointer())
+        return _pick(builder, builder.load(address, align=8, typ=pack.in_memory), np.arange(pack.width))
 
     return pack(array, offset, width), emit
 
@@ -114,8 +129,8 @@ def load(typing: Any, array: Any, offset: Any, width: Any) -> Any:
 @intrinsic
 def store(typing: Any, array: Any, offset: Any, pack: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, args), pack.llvm.as_pointer())
-        builder.store(args[2], address, align=8)
+        address = builder.bitcast(_address(context, builder, signature, args), pack.in_memory.as_pointer())
+        builder.store(_unpadded(builder, args[2], pack), address, align=8)
 
     return types.void(array, offset, pack), emit
 
@@ -123,7 +138,7 @@ def store(typing: Any, array: Any, offset: Any, pack: Any) -> Any:
 @intrinsic(prefer_literal=True)
 def zeros(typing: Any, width: Any) -> Any:
     pack = Pack(width.literal_value)
-    return pack(width), lambda *call: pack.llvm([0.0] * pack.width)
+    return pack(width), lambda *call: pack.llvm([0.0] * pack.llvm.count)
 
 
 @intrinsic(prefer_literal=True)
@@ -178,7 +193,7 @@ def all_below(typing: Any, pack: Any, limit: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         bits = ir.IntType(pack.width)
         below = builder.fcmp_ordered("<", args[0], _as_pack(builder, args[1], pack))
-        return builder.icmp_unsigned("==", builder.bitcast(below, bits), bits(-1))
+        return builder.icmp_unsigned("==", builder.bitcast(_unpadded(builder, below, pack), bits), bits(-1))
 
     return types.boolean(pack, limit), emit
 
@@ -188,8 +203,10 @@ def low_bits_as_exponent(typing: Any, pack: Any) -> Any:
     """2^(k − 1023), where k is held in the lowest bits of each lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        integers = ir.VectorType(ir.IntType(64), pack.width)
-        return builder.bitcast(builder.shl(builder.bitcast(args[0], integers), integers([52] * pack.width)), pack.llvm)
+        integers = ir.VectorType(ir.IntType(64), pack.llvm.count)
+        return builder.bitcast(
+            builder.shl(builder.bitcast(args[0], integers), integers([52] * pack.llvm.count)), pack.llvm
+        )
 
     return pack(pack), emit
 
@@ -199,9 +216,9 @@ def total(typing: Any, pack: Any) -> Any:
     """The sum of the lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), pack.llvm])
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), pack.in_memory])
         add = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{pack.width}f64")
-        return builder.call(add, [ir.DoubleType()(0.0), args[0]], fastmath=("reassoc", "nsz"))
+        return builder.call(add, [ir.DoubleType()(0.0), _unpadded(builder, args[0], pack)], fastmath=("reassoc", "nsz"))
 
     return types.float64(pack), emit
 

@@ -1,9 +1,10 @@
 """How long does everything that users call take? Prints Markdown tables of seconds.
 
-    python benchmarks/breadth.py [--only activations,degrees,cells,states,calls] [--cold]
+    python benchmarks/breadth.py [--only activations,degrees,cells,states,features,calls,threads,many] [--cold]
 
 "Command" is `meanfield solve` with its start-up, and "Python" a later `mf.solve` in one process. With --cold, a
 column before them is the command on an empty cache of compiled code. None of the problems is a reference case.
+All is on one thread, except in the table of threads.
 """
 
 import argparse
@@ -21,6 +22,7 @@ import meanfield as mf
 from meanfield.model.settings import MAX_DEGREE
 from meanfield.neurons.activations import NAMES
 from meanfield.readers.problem_store import store_problem
+from meanfield.solvers.steady.state import MAX_OUTPUTS
 
 METHODS = ("fem", "characteristics", "particles", "kernel")
 
@@ -39,6 +41,16 @@ def problem(states=40, dimension=3, activation="tanh", tolerance=3e-3, **setting
     )
 
 
+def river(states, rule, **settings):
+    """Two actions, which lead up and down a line of states."""
+    x, here = np.linspace(-1, 1, states), np.eye(states)
+    down, up = (here[np.clip(np.arange(states) + step, 0, states - 1)] for step in (-1, 1))
+    reward = np.column_stack([np.sin(2 * x), np.cos(3 * x)]) / 3
+    process = mf.Process.from_arrays([down, (up + here) / 2], reward, x, 0.7, layout="pymdptoolbox")
+    law = mf.Gaussian([0] * 4, [1] * 4)
+    return mf.Problem(process.with_actions([-1, 1]), mf.Network(), law, [0, 5, 25], 3e-3, rule, **settings)
+
+
 def timed(call, *arguments, **options):
     start = time.perf_counter()
     answer = call(*arguments, **options)
@@ -51,6 +63,10 @@ def command(*arguments, **environment):
     if done.returncode not in (0, 3):
         sys.exit(done.stdout + done.stderr)
     return seconds
+
+
+def is_stable(task):
+    return mf.steady_state(task.replace(dynamics=mf.Dynamics(noise=0.01, decay=0.01))).stable
 
 
 class Breadth:
@@ -88,6 +104,44 @@ class Breadth:
         del tasks["5,000, kernel"]  # refused: its matrices are dense
         self._solves("States", tasks)
 
+    def features(self):
+        noisy, tasks = mf.Dynamics(noise=0.01, decay=0.01), {}
+        for states in 10, 300:
+            x = np.random.default_rng(0).uniform(-1, 1, states)
+            kinds = {
+                "weight decay": problem(states, dynamics=mf.Dynamics(decay=0.01)),
+                "noise and decay": problem(states, dynamics=noisy),
+                "output bias": problem(states).replace(network=mf.Network(output_bias=True)),
+                "target network": problem(states, dynamics=mf.Dynamics(target_period=2)),
+                "Q-learning": river(states, mf.QLearning()),
+                "policy gradient": river(states, mf.PolicyGradient(0.1)),
+                "regression": problem().replace(process=mf.Process.from_data(x, np.sin(3 * x))),
+                "two hidden layers, to 3e-2": problem(states, tolerance=3e-2).replace(network=mf.Network(layers=2)),
+            }
+            tasks |= {f"{name}, {states} states": (task, None) for name, task in kinds.items()}
+        self._solves("By default", tasks)
+
+    def threads(self):
+        jobs = {
+            "`fem`": ("solve", problem(40, 4, mesh=mf.Mesh(cells=[12, 12, 12, 12])), "fem"),
+            "`characteristics`": ("solve", problem(100, 4, tolerance=2e-6), "characteristics"),
+            "`run`": ("run", problem(400, 4, "relu"), "characteristics"),
+        }
+        rows = []
+        for name, (verb, task, method) in jobs.items():
+            store_problem(task, self.folder)
+            line = verb, self.folder / "problem.toml", "--method", method, "--out", self.folder / "run"
+            command(*line, "--set", "solve.times=[0, 0.01]", "--set", "solve.tolerance=0.1")
+            one, two = (command(*line, "--threads", count) for count in (1, 2))
+            rows.append([name, one, two, f"{float(one) / float(two):.2f}×"])
+        table("Whole commands", ["Job", "One thread", "Two", "Speed-up"], rows)
+
+    def many(self):
+        tasks = {f"{n:,}, characteristics": (problem(n), "characteristics") for n in (10_000, 100_000)}
+        tasks["5,000, two inputs"] = problem(5000, 4), None
+        tasks["5,000, ReLU"] = problem(5000, activation="relu"), None
+        self._solves("Many states", tasks)
+
     def calls(self):
         rows = {}
         for size, states in (2, 40), (3, 40), (4, 40), (3, 5000):
@@ -100,6 +154,11 @@ class Breadth:
                 "`mf.load`": timed(mf.load, out)[0],
                 "`sample`, 100,000": sampling,
                 "`density`, 100,000": timed(result.density, task.times[-1], points)[0],
+                "`marginal`, 256²": timed(result.marginal, task.times[-1], result.parameters[:2])[0],
+                "`entropy`": timed(getattr, result, "entropy")[0],
+                "`trajectories`, 100,000": timed(result.trajectories, points)[0],
+                "`finite_size(...).gap`": timed(mf.finite_size(result).gap, 1000)[0],
+                "`steady_state(...).stable`": timed(is_stable, task)[0] if states <= MAX_OUTPUTS else "refused",
                 "`mf.cross_check`": timed(mf.cross_check, result)[0],
                 "`mf.validate`, width 1,024": timed(mf.validate, task, snapshots)[0],
                 "the report": timed(mf.plots.write_report, result, out)[0],
@@ -117,21 +176,28 @@ class Breadth:
         rows = []
         for name, (task, method) in tasks.items():
             store_problem(task, self.folder)
-            line = "solve", self.folder / "problem.toml", "--method", method, "--out", self.folder / "run"
+            line = (
+                "solve",
+                self.folder / "problem.toml",
+                *["--method", method] * bool(method),
+                "--out",
+                self.folder / "run",
+            )
             with tempfile.TemporaryDirectory() as cache:
                 cold = [command(*line, NUMBA_CACHE_DIR=cache)] if self.cold else []
             mf.solve(task.replace(times=[0, 1e-3], tolerance=0.1), method)  # compiles or loads its kernels
             seconds, result = timed(mf.solve, task, method)
-            rows.append([name, *cold, command(*line), seconds, f"{result.dofs:,}", result.status])
+            rows.append([name, *cold, command(*line), seconds, result.method, f"{result.dofs:,}", result.status])
             print(*rows[-1], file=sys.stderr)
-        table(title, [title, *["Cold"] * self.cold, "Command", "Python", "Unknowns", "Status"], rows)
+        table(title, [title, *["Cold"] * self.cold, "Command", "Python", "Method", "Unknowns", "Status"], rows)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--only", default="activations,degrees,cells,states,calls")
+    parser.add_argument("--only", default="activations,degrees,cells,states,features,calls,threads,many")
     parser.add_argument("--cold", action="store_true")
     options = parser.parse_args()
+    os.environ["OMP_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.only.split(","):
             getattr(Breadth(Path(scratch), options.cold), name)()

@@ -44,6 +44,7 @@ TABULATED = -1  # a user's activation, whose table is filled before `respond` su
 PACK = 16  # neurons at once: several registers' worth, so that one chain of operations hides another's latency
 _HALF = PACK // 2
 _SUMS = 4  # partial sums for each state
+_GROUP = 4  # inputs for each pass over the table
 
 _compiled = compiled(error_model="numpy")
 
@@ -232,19 +233,38 @@ def add_tangents(
 
 
 @inlined
-def _pull(kind: int, table: Array, at: int, factors: Array, pair: int, pulls: Array) -> None:
-    """g, and Σ_s c_s f′ s for one pair of inputs. Half a pack at a time keeps the three sums in registers."""
+def _pull(kind: int, wide: bool, table: Array, at: int, factors: Array, group: int, pulls: Array) -> None:
+    """g, and Σ_s c_s f′ s for one group of inputs: two of them, or all _GROUP if it is `wide`.
+
+    Half a pack at a time keeps the sums in registers. Each waits for its own last term, so more cost little more.
+    """
     for lane in range(0, PACK, _HALF):
-        g = one = other = zeros(_HALF)
+        g = first = second = third = fourth = zeros(_HALF)
         for state in range(factors.shape[1]):
             f, slope = _response(kind, table, at + state * PACK + lane, g)
-            row = (pair * factors.shape[1] + state) * 3
+            row = (group * factors.shape[1] + state) * (1 + _GROUP)
             g += peek(factors, row) * f
-            one += peek(factors, row + 1) * slope
-            other += peek(factors, row + 2) * slope
+            first += peek(factors, row + 1) * slope
+            second += peek(factors, row + 2) * slope
+            if wide:
+                third += peek(factors, row + 3) * slope
+                fourth += peek(factors, row + 4) * slope
         store(pulls, lane, g)
-        store(pulls, PACK + lane, one)
-        store(pulls, 2 * PACK + lane, other)
+        store(pulls, PACK + lane, first)
+        store(pulls, 2 * PACK + lane, second)
+        store(pulls, 3 * PACK + lane, third)
+        store(pulls, 4 * PACK + lane, fourth)
+
+
+@inlined
+def _pull_group(kind: int, wide: bool, table: Array, at: int, factors: Array, group: int, pulls: Array) -> None:
+    """Each branch names its activation as a constant, which gives it a loop of its own."""
+    if kind == TANH:
+        _pull(TANH, wide, table, at, factors, group, pulls)
+    elif kind == SIGMOID:
+        _pull(SIGMOID, wide, table, at, factors, group, pulls)
+    else:
+        _pull(TABULATED, wide, table, at, factors, group, pulls)
 
 
 @_compiled
@@ -252,26 +272,26 @@ def write_velocities(
     kind: int, width: float, inputs: Array, table: Array, theta: Array, start: int, stop: int, c: Array, out: Array
 ) -> None:
     """Write ∇_θ (a Σ_s c_s σ(s; w)) into the same columns of `out`."""
-    states, pairs = len(inputs), inputs.shape[1] // 2
-    spare, pulls, factors = aligned_zeros(1, PACK), aligned_zeros(3, PACK), np.empty((pairs, states, 3))
-    for pair in range(pairs):
+    states, size = inputs.shape
+    spare, pulls = aligned_zeros(1, PACK), aligned_zeros(1 + _GROUP, PACK)
+    factors = np.empty((-(-size // _GROUP), states, 1 + _GROUP))
+    for group in range(len(factors)):
         for state in range(states):
-            factors[pair, state, 0] = c[state]
-            for j in range(2):
-                factors[pair, state, 1 + j] = c[state] * inputs[state, 2 * pair + j]
+            factors[group, state, 0] = c[state]
+            for j in range(min(_GROUP, size - _GROUP * group)):
+                factors[group, state, 1 + j] = c[state] * inputs[state, _GROUP * group + j]
     for first in range(start, stop, PACK):
         at, a = (first - start) * states, _block(theta, 0, first, stop, spare, 1.0)
-        for pair in range(pairs):
-            if kind == TANH:
-                _pull(TANH, table, at, factors, pair, pulls)
-            elif kind == SIGMOID:
-                _pull(SIGMOID, table, at, factors, pair, pulls)
+        for group in range(len(factors)):
+            before = _GROUP * group
+            if size - before >= _GROUP:
+                _pull_group(kind, True, table, at, factors, group, pulls)
             else:
-                _pull(TABULATED, table, at, factors, pair, pulls)
+                _pull_group(kind, False, table, at, factors, group, pulls)
             g = load(pulls, 0, PACK)
             _write(out, 0, first, stop, spare, g)
-            for d in range(2 * pair + 1, min(2 * pair + 3, len(theta))):
-                pull = load(pulls, (d - 2 * pair) * PACK, PACK)
+            for d in range(before + 1, min(before + 1 + _GROUP, len(theta))):
+                pull = load(pulls, (d - before) * PACK, PACK)
                 if kind == GAUSSIAN:
                     pull = (pull - g * _block(theta, d, first, stop, spare, 1.0)) * (1 / (width * width))
                 _write(out, d, first, stop, spare, a * pull)

@@ -18,7 +18,7 @@ from meanfield.solvers.clouds.steppers import FlowStepper
 from meanfield.solvers.clouds.tails import hidden_tails, tail_cloud
 from meanfield.solvers.clouds.track import Track, default_film_times, track
 from meanfield.solvers.clouds.trials import Trials, choose_steps
-from meanfield.solvers.clouds.verdict import ADVICE_MARGIN
+from meanfield.solvers.clouds.verdict import ADVICE_MARGIN, scale_hint
 from meanfield.solvers.work import stage_seconds
 from meanfield.stepping.context import Context
 from meanfield.stepping.together import fill
@@ -29,6 +29,7 @@ _FIRST_PAIRS = 1 << 19  # of a neuron and an output: a first cloud with more has
 _LAZY_ALPHA = 5.0  # beyond this the flow map is smooth, and wider points pay
 _TRIAL_POINTS, _TRIAL_SCRAMBLE = 256, 1000  # no level has that scramble
 _SPARE_SCRAMBLES = 1.1  # times as many as the scatter asks for, which is only an estimate
+_SLOW_SECONDS = 20.0  # nominal: a user who must wait longer is told why, if that is known
 _SOME_DIVERGED = 4.0  # the excess that stands for scrambles which disagree on whether learning diverges
 
 
@@ -90,7 +91,7 @@ class Characteristics:
         self._memory, self._unseen = memory_limit(context.ranks), hidden_tails(problem).fault
         self._design = _LATTICE if problem.dimension <= MOST_LATTICE_DIMENSIONS else _SOBOL
         self._design = _NOISY if problem.equation.is_noisy else self._design
-        self._neurons_per_point = neuron_count(problem, 1)
+        self._neurons_per_point, self._slow_hint = neuron_count(problem, 1), scale_hint(problem)
         self._trial_points = _TRIAL_POINTS * first_points(problem) ** 2 // _FIRST_POINTS**2  # fewer still if costly
         self._steps = choose_steps(problem, state.trials, self._trial)
         if state.done is None and state.under_way is None:
@@ -125,6 +126,9 @@ class Characteristics:
         while self.level.diverged_at is None and not self.level.fault and (excess := self._excess(target, moments)) > 1:
             if (plan := self._plan(excess, budget, later)) is None:
                 return
+            if self._slow_hint and self.work + self.level_work * excess**2 > _SLOW_SECONDS:
+                self.context.display.say(f"This solve needs many neurons. {self._slow_hint}")
+                self._slow_hint = ""
             self.state.under_way = plan
             self._march_level()
 

@@ -98,7 +98,7 @@ def breakdown(problem: Problem, run: Track) -> str:
 def scale_hint(problem: Problem) -> str:
     """A sentence on the inputs' size, if that is likely to be why a solve is hard."""
     largest = np.abs(problem.drive.inputs).max()
-    if largest < _UNSCALED * (problem.network.width or 1.0) * (10 if problem.network.width else 1):
+    if largest < _UNSCALED * max(1.0, problem.network.width or 1.0):
         return ""
     return f"The likely cause is the scale of the inputs, which reach {largest:.3g}: rescale them to about −1 to 1."
 

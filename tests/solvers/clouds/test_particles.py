@@ -10,7 +10,7 @@ from support import case
 
 import meanfield as mf
 from meanfield.neurons.activations import NAMES
-from meanfield.neurons.features import Features
+from meanfield.neurons.features import Features, Responses
 from meanfield.neurons.skeleton import skeleton
 from meanfield.neurons.strides import find_strides
 from meanfield.solvers.clouds.flow import Flow
@@ -124,6 +124,16 @@ def test_the_velocity_is_the_gradient_of_the_potential(name, alpha, width, seed)
     np.testing.assert_allclose(
         flow.tangent(theta, velocity), alpha * np.einsum("dsn,dn->s", jacobian, velocity) / width, atol=1e-5
     )
+
+
+@pytest.mark.parametrize("size", range(1, 11))
+def test_the_velocity_is_right_for_any_number_of_weights(size):
+    rng = np.random.default_rng(size)
+    inputs, theta, c = rng.normal(size=(9, size)), rng.normal(size=(1 + size, 21)), rng.normal(size=9)
+    sigma = np.tanh(inputs @ theta[1:])
+    exact = np.vstack([c @ sigma, theta[0] * ((inputs.T * c) @ (1 - sigma**2))])
+    velocity = Responses(Features("tanh", inputs, None), np.ones(21)).velocity(theta, c)
+    np.testing.assert_allclose(velocity, exact, rtol=0, atol=1e-13)
 
 
 def by_scipy(flow, theta, times, accuracy):

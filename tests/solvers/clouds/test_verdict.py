@@ -64,6 +64,14 @@ def test_both_remedies_for_the_budget_lead_to_ok():
         assert mf.solve(case("walk5", *settings, remedy), "characteristics").status == "ok"
 
 
+def test_unscaled_inputs_are_named_as_the_cause():
+    walk = case("walk5", "solve.budget=1", "solve.times=[5]")
+    process = mf.Process.from_arrays(walk.process.P, walk.process.r, np.linspace(0, 100, 5), 1.0, episodic=True)
+    result = mf.solve(walk.replace(process=process), "characteristics")
+    assert result.status == "unresolved"
+    assert "scale of the inputs, which reach 100" in result.message
+
+
 def test_absurd_batches_are_refused():
     with pytest.raises(mf.InputError, match=r"particles\.batch"):
         mf.solve(case("walk5", "particles.step=1e-5", "particles.batch=10000000"), "particles")

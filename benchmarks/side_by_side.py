@@ -40,7 +40,7 @@ MANY_STATES = 700
 
 # Cells (a, w, b) of uniform meshes that reach a tolerance, which `solve` checks. No smaller one tried reached 1e-4.
 UNIFORM_MESHES = {1e-4: (12, 28, 20), 1e-2: (8, 12, 9)}
-GIVEN_MESHES = {1e-4: (24, 40, 32), 1e-2: (8, 12, 9)}  # for the whole command; the first has 2M unknowns
+GIVEN_MESHES = {1e-4: (24, 40, 32), 1e-2: (12, 16, 12)}  # for the whole command; the first has 2M unknowns
 
 # Each contender on a mesh: its script, its unknowns in a cube of cells, and whether it splits squares into triangles.
 ON_MESHES = {
@@ -173,6 +173,7 @@ class Benchmark:
     def command(self) -> None:
         cells, box = GIVEN_MESHES[self.tolerance], [list(ends) for ends in BOX]
         settings = [f"--set=mesh.box={box}", f"--set=mesh.cells={list(cells)}"]
+        settings.append(f"--set=solve.tolerance={max(self.tolerance, self.problem.tolerance)}")
         with tempfile.TemporaryDirectory() as folder:
             line = [
                 Path(sys.executable).parent / "meanfield",

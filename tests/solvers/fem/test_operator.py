@@ -142,7 +142,7 @@ def test_kernel_equals_ufl_on_a_product_mesh(dimension, degree, terms, compiler_
     )
 
 
-@pytest.mark.parametrize("terms", ["plain", "noise"])
+@pytest.mark.parametrize("terms", ["plain", pytest.param("noise", marks=pytest.mark.full)])
 @pytest.mark.parametrize("product", [True, False])
 @pytest.mark.parametrize("cell", ["triangle", "quadrilateral", "tetrahedron", "hexahedron"])
 def test_mass_is_conserved_and_the_longest_step_is_stable(cell, product, terms):

@@ -39,7 +39,7 @@ MESH_AGREEMENT, PARTICLE_AGREEMENT = 3e-3, 1e-10  # of the change in V
 MANY_STATES = 700
 
 # Cells (a, w, b) of uniform meshes that reach a tolerance, which `solve` checks. No smaller one tried reached 1e-4.
-UNIFORM_MESHES = {1e-4: (12, 28, 20), 1e-2: (8, 12, 9)}
+UNIFORM_MESHES = {1e-4: (12, 28, 21), 1e-2: (8, 12, 10)}
 GIVEN_MESHES = {1e-4: (24, 40, 32), 1e-2: (12, 16, 12)}  # for the whole command; the first has 2M unknowns
 
 # Each contender on a mesh: its script, its unknowns in a cube of cells, and whether it splits squares into triangles.

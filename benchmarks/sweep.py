@@ -119,9 +119,7 @@ def compare_times(default, others):
     """The default should take at most three times what the quicker successful method does, plus 10 s."""
     quicker = np.min([np.where(found.ok, found.seconds, np.inf) for found in others], axis=0)
     share = default.seconds / (3 * quicker + 10)
-    print(
-        f"default: over 3 times the quicker method plus 10 s on {(share > 1).sum()}; at most {share.max():.2f} of it"
-    )
+    print(f"default: over 3 times the quicker method plus 10 s on {(share > 1).sum()}; at most {share.max():.2f} of it")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Q-learning finds the gridworld's optimal policy.
 
 The network sees a cell's position and an action, and trains on the moves of a random walker. Its greedy policy is
-optimal before Q itself has converged. Panel a shows that policy over V at the end, b the error of V, and c how many cells
-already have an optimal action.
+optimal before Q itself has converged. Panel a shows that policy over V at the end, b the error of V, and c how many
+cells already have an optimal action.
 """
 
 from pathlib import Path

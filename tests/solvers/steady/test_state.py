@@ -30,7 +30,9 @@ def test_the_toy_has_its_exact_value_density_and_eigenvalues():
     exact = stats.multivariate_normal([0, 0], NOISE * np.linalg.inv([[DECAY, -c], [-c, DECAY]]))
     points = exact.rvs(50, random_state=0)
     np.testing.assert_allclose(state.density(points), exact.pdf(points), rtol=1e-9)
-    assert stats.kstest(state.sample(20_000) @ [1, -1], stats.norm(0, np.sqrt(2 * NOISE / (DECAY + c))).cdf).pvalue > 0.01
+    assert (
+        stats.kstest(state.sample(20_000) @ [1, -1], stats.norm(0, np.sqrt(2 * NOISE / (DECAY + c))).cdf).pvalue > 0.01
+    )
 
 
 @pytest.mark.parametrize("name", ["noisy-bump", "noisy-tanh"])

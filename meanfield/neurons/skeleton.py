@@ -16,6 +16,7 @@ _MOST_RANK, _MOST_RANK_FOR_CLOUDS = 1024, 256
 _MOST_ENTRIES = 2e7
 _STATES_PER_NEURON, _DIRECTIONS, _OUTERMOST = 8, 32, 8  # for a fit; the last in each direction
 _PROBES, _PROBE_SLACK = 16, 10.0  # the second in units of the accuracy
+_PIECE = 512  # states whose σ stays in the cache
 _RUNG = 1.5  # each rung costs a fit, and each is this much wider than it need be at worst
 
 
@@ -29,30 +30,34 @@ def skeleton(
     """
     size, rng, count = len(features.inputs), np.random.default_rng(0), 128
     while size > _WORTH_TRYING and not features.has_kinks and count <= min(4 * size, most, _MOST_ENTRIES / size):
-        fitted, unseen = (_sample(features, box, visited, count, rng) for _ in range(2))
-        if not np.isfinite(fitted).all():
-            break
+        neurons = np.hstack([_sample(box, visited, count, rng) for _ in range(2)])  # to fit on, and to check on
         # A share of the states shows the modes, and the check is on all of them.
         rows = _some_states(features.inputs, _STATES_PER_NEURON * count, rng)
-        modes, sizes, mixes = np.linalg.svd(fitted[rows], full_matrices=False)
+        fitted, unseen = np.hsplit(features.on(rows).evaluate(neurons)[0], 2)
+        if not np.isfinite(fitted).all():
+            break
+        modes, sizes, mixes = np.linalg.svd(fitted, full_matrices=False)
         rank = max(1, int((sizes > accuracy / 16 * np.linalg.norm(fitted, axis=1).max()).sum()))
-        if rank > size / 2:
+        if rank > size / 2 or not sizes[0]:
             break
         if rank < 1.5 * count:
-            states = rows[_pivots(modes[:, :rank])]
-            modes = modes[:, :rank] if len(rows) == size else fitted @ (mixes[:rank].T / sizes[:rank])
-            interpolation = modes @ np.linalg.inv(modes[states])
-            misfit = np.linalg.norm(unseen - interpolation @ unseen[states], axis=1).max()
+            pivots, to_modes = _pivots(modes[:, :rank]), mixes[:rank].T / sizes[:rank]
+            from_modes = np.linalg.inv(fitted[pivots] @ to_modes)
+            interpolation, misfit = np.empty((size, rank)), 0.0
+            for piece in np.array_split(np.arange(size), -(-size // _PIECE)):
+                known, other = np.hsplit(features.on(piece).evaluate(neurons)[0], 2)
+                interpolation[piece] = block = known @ to_modes @ from_modes
+                misfit = np.maximum(misfit, np.linalg.norm(other - block @ unseen[pivots], axis=1).max())
             if misfit <= accuracy * np.linalg.norm(unseen, axis=1).max():
-                return states, interpolation
+                return rows[pivots], interpolation
         count *= 2
     return np.arange(size), None
 
 
-def _sample(features: Features, box: Array, visited: Array, count: int, rng: np.random.Generator) -> Array:
-    # The arcsine law favours the edges of the box, where σ is least smooth.
+def _sample(box: Array, visited: Array, count: int, rng: np.random.Generator) -> Array:
+    """Inner weights (D, 2 × `count`). The arcsine law favours the edges of the box, where σ is least smooth."""
     inside = box[:, 0] + np.ptp(box, axis=1) * rng.beta(0.5, 0.5, (count * 3 // 2, len(box)))
-    return features.evaluate(np.vstack([inside, rng.choice(visited, count // 2)])[:, 1:].T)[0]
+    return np.vstack([inside, rng.choice(visited, count // 2)])[:, 1:].T
 
 
 def _some_states(inputs: Array, count: int, rng: np.random.Generator) -> Array:

@@ -30,6 +30,7 @@ _LAZY_ALPHA = 5.0  # beyond this the flow map is smooth, and wider points pay
 _TRIAL_POINTS, _TRIAL_SCRAMBLE = 256, 1000  # no level has that scramble
 _SPARE_SCRAMBLES = 1.1  # times as many as the scatter asks for, which is only an estimate
 _SLOW_SECONDS = 20.0  # nominal: a user who must wait longer is told why, if that is known
+_MOST_RECORDED = 4e6  # stages times outputs; beyond it, recording the drive rivals the march, so only two do
 _SOME_DIVERGED = 4.0  # the excess that stands for scrambles which disagree on whether learning diverges
 
 
@@ -225,6 +226,7 @@ class Characteristics:
     def _scramble(self, plan: Scrambles, index: int, context: Context) -> Track:
         problem, points, kept = self.problem, plan.points, self.keep and index == 0
         seconds = self._seconds(points, self._steps.like, self._trial_points)
+        is_costly = self._steps.like.stages * problem.equation.size > _MOST_RECORDED
         context.display.expect(seconds, seconds * (plan.tracks.count(None) - 1) / context.threads)
         return track(
             f"{self.label}, {points:,} points, scramble {index + 1}",
@@ -234,5 +236,5 @@ class Characteristics:
             self.film_times,
             self.frames(points) if kept else None,
             show_neurons=kept,
-            record_drive=index < SCRAMBLES and not problem.equation.is_noisy,
+            record_drive=index < (2 if is_costly else SCRAMBLES) and not problem.equation.is_noisy,
         )

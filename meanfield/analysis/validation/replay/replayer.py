@@ -18,6 +18,7 @@ from meanfield.model.problem import Problem
 from meanfield.model.processes.process import Process
 from meanfield.model.processes.sampling import Sampling
 from meanfield.model.rules.drive import Drive, Rule
+from meanfield.model.rules.policy_gradient import PolicyGradient
 from meanfield.readers.snapshots.run import Run
 from meanfield.solvers.clouds.steppers import Cloud, FlowStepper
 from meanfield.stepping.ending import Breakdown
@@ -29,6 +30,7 @@ _FLOW_ACCURACY = 1e-6
 _REACH = 0.25  # a merged step, times the fastest rate
 _FEWEST_STEPS = 12
 _FINER_WITH_NOISE = 4  # the spread that noise keeps up is off by half the reach
+_FINER_FOR_POLICIES = 8  # a policy learns fastest midway, where no frame shows the rate
 _FLOW_STEPS = 200  # about what the exact flow costs, in steps
 _MOST_EXTRAPOLATED = 5000  # steps; a segment that needs more is stiff, and implicit steps are cheaper even on kinks
 _WORTH_EXTRAPOLATING = 6  # true steps in a coarse one; extrapolating costs three
@@ -176,6 +178,7 @@ class Replayer:
             rate = self.longer * self.optimiser.speed * max(self.rate(segment.start), self.rate(segment.finish))
             count = math.ceil(np.clip(np.nan_to_num(self._span(segment) * rate / _REACH), _FEWEST_STEPS, 1e15))
             count *= _FINER_WITH_NOISE if self.problem.equation.is_noisy else 1
+            count *= _FINER_FOR_POLICIES if isinstance(self.rule, PolicyGradient) else 1
             self._merged_steps[segment] = self._dividing(segment, self._span(segment) / count)
         return self._merged_steps[segment]
 

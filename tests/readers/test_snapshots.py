@@ -16,8 +16,8 @@ from training_loop import problem, train
 from meanfield import InputError
 from meanfield.readers.snapshots.layers import network, roles_of
 from meanfield.readers.snapshots.reader import read_runs as read_all
-from meanfield.readers.snapshots.series import series_of
 from meanfield.readers.snapshots.recorder import Recorder
+from meanfield.readers.snapshots.series import series_of
 from meanfield.readers.snapshots.training import Training
 
 TRAINING = Training(lr=25.6, loss="half-mean")

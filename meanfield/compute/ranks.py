@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from meanfield.errors import InputError, Stopped
 
 if sys.platform == "darwin":  # there, MPICH's default provider is reported to spin, and to hang in finalising
     os.environ.setdefault("FI_PROVIDER", "tcp")
+
+_FORWARDING_SECONDS = 0.3  # for the launcher to pass on a rank's last words, which an abort would cut short
 
 
 class Ranks:
@@ -102,8 +105,8 @@ class Ranks:
         def abort(*exception: Any) -> None:
             if isinstance(exception[1], MPI.Exception):
                 time.sleep(2)  # most likely another rank is aborting, and has the real message
-            sys.__excepthook__(*exception)
-            sys.stderr.flush()
+            print("".join(traceback.format_exception(*exception)), end="", file=sys.stderr, flush=True)
+            time.sleep(_FORWARDING_SECONDS)
             MPI.COMM_WORLD.Abort(4 if isinstance(exception[1], Stopped) else 70)
 
         sys.excepthook = abort

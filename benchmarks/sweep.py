@@ -7,6 +7,7 @@ V is judged at the saved times and at the film's times between them, and the sec
 
 import argparse
 import time
+import zlib
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -21,6 +22,7 @@ from references import NoReference, Reference, reference, renewals
 from scipy.interpolate import CubicSpline
 
 CACHE = Path(__file__).parent / ".cache"
+LOOSEST = 0.1  # no tolerance is raised beyond this
 FAMILIES = {"ordinary": (0, 101), "hard": (HARD, 32), "control": (CONTROL, 30)}  # first seed, and count
 
 
@@ -47,10 +49,11 @@ def answer(seed):
     return cached(f"answer-{seed}", lambda: reference(draw(seed)))
 
 
-def finer_answer(seed):
-    """A reference that aims 30 times lower, as far as it can afford."""
+def finer_answer(seed, result):
+    """A reference at the result's own film times, which aims 30 times lower as far as it can afford."""
     spec = draw(seed)
-    return cached(f"answer-{seed}-finer", lambda: reference(spec | {"tolerance": spec["tolerance"] / 30}, 1e9))
+    spec |= {"tolerance": spec["tolerance"] / 30, "times": np.union1d(spec["times"], result.film.time)}
+    return cached(f"answer-{seed}-{zlib.crc32(spec['times']):08x}", lambda: reference(spec, 1e9))
 
 
 def has_reference(seed):
@@ -81,13 +84,14 @@ def trial(seed, method, budget):
 
     drawn, exact = draw(seed), answer(seed)
     # Where the reference is not good to a fifth of the tolerance, the tolerance is raised.
-    spec = drawn | {"tolerance": min(0.5, max(drawn["tolerance"], 5 * exact.uncertainty.max()))}
+    spec = drawn | {"tolerance": min(LOOSEST, max(drawn["tolerance"], 5 * exact.uncertainty.max()))}
     started = time.process_time()
     result = mf.solve(as_problem(spec, budget=budget), None if method == "default" else method, threads=1)
     seconds, ok = time.process_time() - started, result.status == "ok"
     if ok and value_error(result, exact, spec) > result.error_estimate + exact.uncertainty.max():
         with suppress(NoReference):  # either the estimate fails, or the reference is too coarse to judge it
-            exact = min(exact, finer_answer(seed), key=lambda one: one.uncertainty.max())
+            finer = finer_answer(seed, result)
+            exact = finer if finer.uncertainty.max() < 3 * exact.uncertainty.max() else exact
     error, saved = value_error(result, exact, spec), np.searchsorted(exact.time, result.time)
     moments = np.abs(result.second_moment / exact.second_moment[saved] - 1) - exact.moment_uncertainty[saved]
     excess = moments.max(initial=0) / max(0.02, 5 * spec["tolerance"])

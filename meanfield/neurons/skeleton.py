@@ -40,6 +40,9 @@ def skeleton(
         rank = max(1, int((sizes > accuracy / 16 * np.linalg.norm(fitted, axis=1).max()).sum()))
         if rank > size / 2 or not sizes[0]:
             break
+        # Twice the neurons at best square the last mode's share. The last fit is the costliest, so skip it if hopeless.
+        if 4 * count > most and sizes[-1] > np.sqrt(accuracy) / 16 * np.linalg.norm(fitted, axis=1).max():
+            break
         if rank < 1.5 * count:
             pivots, to_modes = _pivots(modes[:, :rank]), mixes[:rank].T / sizes[:rank]
             from_modes = np.linalg.inv(fitted[pivots] @ to_modes)
@@ -115,9 +118,12 @@ class SkeletalResponses:
         self._fit = _all_states(np.full(features.inputs.shape[1], -1.0))
         self._inner: Responses | None = None
         self._counted_states = len(features.inputs)
+        self._too_wide = np.full(features.inputs.shape[1], np.inf)  # radii that have no skeleton, so no larger ones do
 
     def output(self, theta: Array) -> Array:
         fit = self._fit_for(self._largest(_sizes(theta)))
+        if fit.features is None and fit.radii.all() and (fit.radii <= self._too_wide).all():
+            self._too_wide = fit.radii
         self._counted_states = len((fit.features or self._features).inputs)
         sums = self._use(fit).output(theta)
         output = self.on_all_states(sums)
@@ -156,6 +162,8 @@ class SkeletalResponses:
         # Small weights share the rung of the largest, which costs few states and saves many fits.
         sizes = np.maximum(sizes, max(sizes.max() / _RUNG**2, 1e-300))
         radii = _RUNG ** np.ceil(np.log(sizes) / np.log(_RUNG))
+        if (radii >= self._too_wide).all():
+            return _all_states(radii)
         with _fitting:
             known, key = _fits.setdefault(self._features, {}), (self._accuracy, *radii)
             if key not in known:

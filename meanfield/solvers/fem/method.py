@@ -21,9 +21,9 @@ from meanfield.solvers.clouds.track import default_film_times
 from meanfield.solvers.fem.adapt import advice, cost
 from meanfield.solvers.fem.adapt.attempt import Attempt, Log
 from meanfield.solvers.fem.adapt.conclusion import continuation, mesh_of, mesh_result
-from meanfield.solvers.fem.adapt.limits import USUAL_MESH_SECONDS, refusal
+from meanfield.solvers.fem.adapt.limits import FAIR_PILOT, USUAL_MESH_SECONDS, refusal
 from meanfield.solvers.fem.adapt.meshes.prescribed import check_covers, file_grid, uniform_grid
-from meanfield.solvers.fem.adapt.pilot import run_pilot
+from meanfield.solvers.fem.adapt.pilot import pilot_seconds, run_pilot
 from meanfield.solvers.fem.adapt.planning import SKELETON_SHARE, Planner, freedom_of, make_plan
 from meanfield.solvers.fem.adapt.policy import Stop
 from meanfield.solvers.fem.adapt.refinement import Refinement, Search
@@ -97,6 +97,8 @@ def solve_if_fair(problem: Problem, characteristics: Callable[[], Characteristic
         reference = characteristics()
     if len(reference.level.output) < len(problem.times):
         return "No mesh can follow this problem to its end"
+    if pilot_seconds(problem, reference.level) > FAIR_PILOT:
+        return "Even planning a mesh would take too long"
     with context.keeping("fem", MeshState) as state:
         refinement = Refinement(problem, reference, context.within("fem"), state.search, frugal=True)
         if (stop := _refine(problem, refinement)).obstacle is not None:

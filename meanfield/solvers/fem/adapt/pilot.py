@@ -8,6 +8,7 @@ from meanfield.arrays import Array
 from meanfield.mesh.grid import Grid
 from meanfield.model.problem import Problem
 from meanfield.solvers.clouds.flow import Flow
+from meanfield.solvers.clouds.level import Level
 from meanfield.solvers.clouds.steppers import Cloud, FlowStepper
 from meanfield.solvers.clouds.tails import tail_cloud
 from meanfield.solvers.clouds.track import default_film_times
@@ -60,6 +61,11 @@ class Pilot:
         outside = grid.locate(self.theta.reshape(-1, self.theta.shape[2]))[0].reshape(len(self.time), -1) < 0
         frame = np.searchsorted(self.time, times).clip(max=len(self.time) - 1)
         return (np.logical_or.accumulate(outside) @ self.weights)[frame]
+
+
+def pilot_seconds(problem: Problem, level: Level) -> float:
+    """About the nominal work of a pilot, which takes as many steps as a scramble of these characteristics."""
+    return min(run.seconds for run in level.tracks) * _POINTS * (problem.dimension + 1) / level.points
 
 
 def run_pilot(problem: Problem, seconds: float = np.inf) -> Pilot:

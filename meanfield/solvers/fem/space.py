@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 
 from meanfield.arrays import Array
 from meanfield.compute.packs import aligned_copy, aligned_zeros
@@ -14,20 +15,27 @@ from meanfield.model.initial import InitialLaw, Marginal
 from meanfield.solvers.fem.operator.layout import Axis
 from meanfield.solvers.fem.partition import Partition
 
-LANES = 4  # intervals of a in a chunk; 4 or 8. A pack holds all their nodes, so it fills wider registers either way
-_STORED_LANES = 4  # of the files, whatever LANES is
+LANES = 4  # intervals of a in a chunk. A pack holds all their nodes.
+_STORED_LANES = 4  # of the files, whatever a run's are
+_WIDE_LANES, _WIDE_DEGREE = 8, 3  # a sixth faster with 32 registers of 8 numbers; at other degrees packs outgrow them
+
+
+def widest_lanes(grid: Grid) -> int:
+    """The quickest on this processor. Frozen cells thaw by whole chunks, so it changes the work counted."""
+    fits = grid.degree == _WIDE_DEGREE and grid.a_cells % _WIDE_LANES == 0
+    return _WIDE_LANES if fits and get_host_cpu_features().get("avx512f") else LANES
 
 
 class Space:
     """Unknowns are (local cell, chunk, basis function in w, node in a, lane); see `operator.layout`."""
 
-    def __init__(self, grid: Grid, ranks: Ranks, work: Array | None = None) -> None:
+    def __init__(self, grid: Grid, ranks: Ranks, work: Array | None = None, lanes: int = LANES) -> None:
         """Ranks get equal shares of the `work` (cells,), or else of the cells."""
         self.grid, self.ranks = grid, ranks
         self.partition = partition = Partition(grid, ranks, work)
         self.owned = partition.owned
         self.basis = basis(grid.cell, grid.degree)
-        self.lanes = LANES if grid.is_product else 1
+        self.lanes = lanes if grid.is_product else 1
         self.chunks = -(-grid.a_cells // self.lanes)
         self.measure = measures(grid.cell, partition.vertices, self.basis.points, self.basis.weights)  # (local, Q)
         self.mass = self.measure[: self.owned] @ self.basis.at_points**2  # the diagonal of the mass matrix

@@ -20,7 +20,7 @@ from meanfield.solvers.fem.operator.launch import Operator, Walls
 from meanfield.solvers.fem.operator.stage import Blend
 from meanfield.solvers.fem.operator.tables import courant_number
 from meanfield.solvers.fem.region import Region
-from meanfield.solvers.fem.space import Space
+from meanfield.solvers.fem.space import LANES, Space, widest_lanes
 from meanfield.solvers.fem.stabilised import Stabilised, diffusion_rate
 from meanfield.stepping.context import Context
 from meanfield.stepping.control import judge_step, next_time
@@ -42,7 +42,10 @@ class DensityStepper:
         # Noise reaches every cell at once.
         frozen_mass = controls.frozen_mass if scheme.frozen_cells and not self.equation.is_noisy else None
         work = expected_work(grid, problem.initial, controls.visited, frozen_mass) if ranks.size > 1 else None
-        self.space = space = Space(grid, ranks, work)
+        # Only where no choice of a mesh rests on the work, which must be the same on every processor.
+        is_settled = (problem.mesh.cells is not None or frozen_mass is None) and not self.equation.is_noisy
+        lanes = min(ranks.gather(widest_lanes(grid))) if is_settled else LANES
+        self.space = space = Space(grid, ranks, work, lanes)
         self.coupling = Coupling(self.equation, space, controls.skeleton, context.threads)
         self.region = Region(space, frozen_mass, context.threads)
         walls = Walls.ABSORBING if controls.absorbing else Walls.SOFT if scheme.soft_walls else Walls.CLOSED

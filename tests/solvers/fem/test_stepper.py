@@ -15,7 +15,7 @@ from support import ROOT, launcher
 import meanfield as mf
 from meanfield.compute.shards import Shards, write_shard
 from meanfield.mesh.grid import Grid
-from meanfield.solvers.fem import integrators, region, space
+from meanfield.solvers.fem import integrators, region
 from meanfield.solvers.fem.balance import owners
 from meanfield.solvers.fem.operator import coupling, launch
 
@@ -112,8 +112,9 @@ def test_stored_rows_do_not_depend_on_the_lanes(monkeypatch, tmp_path):
     narrow = solved(problem, grid, 0.5, **options)
     write_shard(tmp_path / "narrow", 0, *narrow.rows())
     with monkeypatch.context() as patch:
-        patch.setattr(space, "LANES", 8)
+        patch.setattr("meanfield.solvers.fem.stepper.LANES", 8)
         wide = stepper_on(problem, grid, **options)
+    assert wide.space.lanes == 8
     wide.restore(deepcopy(narrow.state), Shards(tmp_path / "narrow"))
     np.testing.assert_array_equal(wide.rows()[1]["coefficients"], narrow.rows()[1]["coefficients"])
     write_shard(tmp_path / "wide", 0, *run_to(wide, 0.7).rows())

@@ -55,14 +55,10 @@ def parametric_td(
     if model.size != process.size:
         raise InputError(f"The model gives {model.size} values for {process.size} states. Give one for each state.")
     alpha = checks.number(alpha, "alpha", checks.TINY, 1e300, "Give a positive number.")
-    tolerance = checks.number(
-        tolerance, "tolerance", 1e-10, 0.999, "Give one from 1e-10 to below 1, such as 1e-6."
-    )
+    tolerance = checks.number(tolerance, "tolerance", 1e-10, 0.999, "Give one from 1e-10 to below 1, such as 1e-6.")
     flow, first = _Flow(process, model, alpha, rule or TD()), min(tolerance / _TIGHTER, _COARSEST)
     if len(flow.drive.inputs) != process.size or flow.drive.by_action(np.zeros(process.size)):
-        raise InputError(
-            "A parametric model has one value for each state, so it takes no control. Use mf.TD()."
-        )
+        raise InputError("A parametric model has one value for each state, so it takes no control. Use mf.TD().")
     accuracies = np.append(np.exp(np.arange(np.log(first), np.log(_FINEST), -np.log(_TIGHTER))), _FINEST)
 
     def miss(coarser: _Run, finer: _Run) -> float:

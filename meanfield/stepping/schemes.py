@@ -26,6 +26,7 @@ class Step(NamedTuple):
     output: Array
     error: Array  # y less the embedded solution
     embedded_output: Array | None = None  # if a stage was at that solution
+    within: Callable[[float], Array] | None = None  # y at a fraction of the step, if the scheme can tell
 
 
 def _arrays(*rows: tuple[float, ...]) -> tuple[Array, ...]:
@@ -46,6 +47,11 @@ class DormandPrince:
         (35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84),
     )
     _ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
+    # Shampine's quartic term, which raises Hermite's cubic between the ends of a step to order 4.
+    _QUARTIC = np.divide(
+        [-12715105075, 0, 87487479700, -10690763975, 701980252875, -1453857185, 69997945],
+        [11282082432, 1, 32700410799, 1880347072, 199316789632, 822651844, 29380423],
+    )
 
     def __call__(self, field: Field, y: Array, slope: Array, dt: float) -> Step:
         slopes = np.empty((7, len(y)))
@@ -53,7 +59,13 @@ class DormandPrince:
         for k, row in enumerate(self._ROWS, 1):
             stage = _combine(y, dt, row, slopes)
             output = field(stage, slopes[k])
-        return Step(stage, slopes[-1].copy(), output, _combine(_NO_START, dt, self._ERROR, slopes))
+        error = _combine(_NO_START, dt, self._ERROR, slopes)
+        return Step(stage, slopes[-1].copy(), output, error, within=lambda x: _combine(y, dt, self._weights(x), slopes))
+
+    def _weights(self, x: float) -> Array:
+        """Of the slopes, at the fraction `x` of a step."""
+        whole, (first, last) = np.append(self._ROWS[-1], 0), np.eye(7)[[0, -1]]
+        return x * (whole + (1 - x) * (first - whole + x * (2 * whole - first - last + (1 - x) * self._QUARTIC)))
 
 
 @dataclass(frozen=True, eq=False)

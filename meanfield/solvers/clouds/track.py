@@ -17,6 +17,7 @@ from meanfield.solvers.clouds.flow import Flow
 from meanfield.stepping.context import Context, Stepper
 from meanfield.stepping.ending import Ending
 from meanfield.stepping.film import film_times
+from meanfield.stepping.learning.flow import AdaptiveStepper
 from meanfield.stepping.march import march
 
 _FILM_NEURONS = 1024
@@ -89,6 +90,10 @@ def track[S: Neurons](
     ranks, saved = context.ranks, {float(t): k for k, t in enumerate(problem.times)}
     filmed = set() if film is None else set(map(float, film))
     stops = np.unique([0.0, *saved, *filmed, *(recording_stops(problem) if record_drive else ())])
+    glancing = stepper if isinstance(stepper, AdaptiveStepper) and not show_neurons else None
+    if glancing:  # landing on every time of the film would double its steps
+        needed = np.isin(stops, [0.0, *problem.times, *(recording_stops(problem) if record_drive else ())])
+        glancing.glances, stops = stops[~needed], stops[needed]
     unit = stops[-1] / _EFFORT_RANGE or 1.0
 
     def fresh() -> Track:
@@ -97,6 +102,14 @@ def track[S: Neurons](
     def record(stepper: S) -> None:
         if seen.recorder:
             seen.recorder.add(problem.equation, stepper.time, stepper.output, stepper.shared)
+
+    def after_step(stepper: S) -> None:
+        for time, output in glancing.glanced if glancing else ():
+            seen.film_time.append(time)
+            seen.film_output.append(output)
+            if seen.recorder and time < stepper.time:
+                seen.recorder.add(problem.equation, time, output, seen.recorder.shared or stepper.shared)
+        record(stepper)
 
     def observe(stepper: S, time: float) -> None:
         theta, weights = stepper.theta, stepper.weights
@@ -121,7 +134,7 @@ def track[S: Neurons](
 
     with context.keeping("track", Track, fresh) as seen, context.if_stopped(lambda: so_far(seen)):
         if seen.ending is None:
-            seen.ending = march(stepper, stops, observe, context, label, effort, record)
+            seen.ending = march(stepper, stops, observe, context, label, effort, after_step)
             seen.stages, seen.seconds, seen.reached = stepper.state.stages, stepper.state.seconds, stepper.time
         if seen.recorder:
             seen.drive_history, seen.recorder = seen.recorder.history(), None

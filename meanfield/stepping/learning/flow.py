@@ -29,6 +29,7 @@ _EXPLICIT_STEPS, _EXPLICIT_STEPS_OF_MANY = 100, 3000
 _PATIENCE = 3  # after an attempt that did not pay, the next waits for this many times the tries so far
 _DORMAND_PRINCE = DormandPrince()
 _NUDGE, _POWER_ITERATIONS = 1e-7, 5  # for the Jacobian by differences; the first is relative
+_OUTPUT_STAGES = 0.6  # the work of an output without the velocity
 _NOISE = 3  # the random stream
 
 
@@ -56,6 +57,8 @@ class AdaptiveStepper(LearningStepper[FlowState]):
     """
 
     slope: Array  # dy/dt, without the noise
+    glances: Array  # times at which only the output is wanted. Steps of high order pass over them.
+    glanced: list[tuple[float, Array]]  # those of the last step, with their outputs
 
     def __init__(
         self,
@@ -73,6 +76,7 @@ class AdaptiveStepper(LearningStepper[FlowState]):
         self._implicit = ROS2 if self.is_rough else ROS34PW2
         self._path: tuple[int, BrownianPath] | None = None
         self.state = FlowState(float(time), *self._begin(y, shared), reviewed_at=time, span_start=time)
+        self.glances, self.glanced = np.empty(0), []
         self.move(y)
         self.state.dt = _FIRST_REACH / max(self.stiffness(), 1e-300)
 
@@ -91,6 +95,9 @@ class AdaptiveStepper(LearningStepper[FlowState]):
     def advance(self, until: float) -> None:
         state, stop, force = self.state, self._next_stop(until), None
         scheme = self._implicit if state.implicit else self._explicit
+        ahead = self.glances[self.glances > state.time]
+        if scheme is not _DORMAND_PRINCE and len(ahead):
+            stop = min(stop, float(ahead[0]))
         if scheme is ROS2 and not state.implicit and state.rate:
             state.dt = min(state.dt, _STABLE * ROS2.reach / state.rate)
         if self.equation.is_noisy:
@@ -109,6 +116,7 @@ class AdaptiveStepper(LearningStepper[FlowState]):
         state.seconds += self._step_cost(scheme, state.implicit) * self.learner.stage_seconds
         state.tries += 1
         if accepted:
+            self.glanced = [(t, self._output_within(step, (t - state.time) / dt)) for t in ahead[ahead <= end].tolist()]
             self.y, self.slope, self.output = step.y, step.slope, step.output
             if force is not None:
                 state.span_done = (state.span_done + share) % 1
@@ -119,6 +127,12 @@ class AdaptiveStepper(LearningStepper[FlowState]):
             raise Breakdown(Ending.OVER_BUDGET)
         if state.tries % _REVIEW_EVERY == 0:
             self._review(max(until, self.problem.times[-1]))
+
+    def _output_within(self, step: Step, fraction: float) -> Array:
+        if step.within is None or fraction == 1:
+            return step.output
+        self.state.seconds += _OUTPUT_STAGES * self.learner.stage_seconds
+        return self.learner.output(step.within(fraction))
 
     def _field(self, y: Array, out: Array) -> Array:
         output = self.learner.output(y)

@@ -33,6 +33,11 @@ class Profile:
         return self._on_one.evaluate(h.reshape(1, -1)).reshape(2, *h.shape)
 
 
+def _applied(matrix: Array, rows: Array) -> Array:
+    """`matrix` times each of a few `rows`. BLAS is up to twice as fast with the large matrix on the left."""
+    return (matrix @ np.ascontiguousarray(rows.T)).T
+
+
 class Pass:
     """The forward pass of `weights` on `inputs` (K, d − 1), and the backward pass once it is asked for."""
 
@@ -40,7 +45,7 @@ class Pass:
         self.inputs, self.weights, self.width = inputs, weights, weights.theta.shape[1]
         layers = [profile(inputs @ weights.theta[1:])]
         for matrix in weights.middle:
-            layers.append(profile((layers[-1][0] / self.width) @ matrix.T))
+            layers.append(profile(_applied(matrix, layers[-1][0] / self.width)))
         self.features, self.slopes = zip(*layers, strict=True)  # xˡ and f′(hˡ)
 
     @property
@@ -53,7 +58,7 @@ class Pass:
         """bˡ, from the first layer to the last."""
         signals = [self.weights.theta[0] * self.slopes[-1]]
         for matrix, slope in zip(self.weights.middle[::-1], self.slopes[-2::-1], strict=True):
-            signals.append(slope * ((signals[-1] / self.width) @ matrix))
+            signals.append(slope * _applied(matrix.T, signals[-1] / self.width))
         return signals[::-1]
 
     def write_velocity(self, output_c: Array, inner_c: Array, out: Weights) -> None:
@@ -67,7 +72,7 @@ class Pass:
         """The derivative of `mean_output` along `direction`."""
         change = self.features[-1] @ direction.theta[0] + np.vecdot(self.inputs @ direction.theta[1:], self.signals[0])
         for matrix, signal, below in zip(direction.middle, self.signals[1:], self.features, strict=False):
-            change += np.vecdot(below @ matrix.T, signal) / self.width
+            change += np.vecdot(_applied(matrix, below), signal) / self.width
         return change / self.width
 
     def tangent_kernel(self, output_rate: float, inner_rate: float) -> Array:

@@ -188,7 +188,7 @@ class Refinement:
 
     def _solve(self, attempt: Attempt, cost: Cost) -> None:
         means = self._means
-        seconds = _OVERRUN * max(means.seconds, 0.0 if self.frugal else _LAST_CHANCE * self.problem.budget)
+        seconds = means.seconds if self.frugal else _OVERRUN * max(means.seconds, _LAST_CHANCE * self.problem.budget)
         is_given = self.planner.freedom is Freedom.NOTHING
         self.context.display.expect(means.correction * cost.seconds(attempt.began), self.reference.level_work)
         carry_out(

@@ -60,7 +60,7 @@ def hard_start(seed):
         spec["states"], spread = spec["states"][:, :1], rng.uniform(0.2, 0.5)
         bias = -rng.uniform(3, 7) * spread * np.sqrt(2)
         spec |= {"activation": "relu", "bias": True, "width": None, "times": np.array([0, 0.1, 0.3, 1]) * 600}
-        spec |= {"mean": np.array([0, 0, bias]), "std": np.array([1, spread, spread]), "widen": [1.3, 3.5, 3.5]}
+        spec |= {"mean": np.array([0, 0, bias]), "std": np.array([1, spread, spread]), "mostly_dead": True}
     elif seed % 4 == 1:
         spec |= {
             "mean": np.zeros(size),

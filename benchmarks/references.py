@@ -12,6 +12,7 @@ from scipy.stats import norm, qmc
 SCRAMBLES = 4
 MOST_STAGES = 40_000
 KINK_STEPS = (3000, 6000)  # scrambles take these in turn, so that their spread holds the steps' error
+DEAD_STEPS = (3000, 4500)  # fewer would jump the wedges between close kinks
 BETWEEN = 150  # times between the saved ones, at which V is kept too
 
 
@@ -107,20 +108,38 @@ def all_times(spec):
     return np.union1d(known, between[np.abs(between[:, None] - known).min(axis=1) > 1e-3 * between])
 
 
+def mirrored(z):
+    return np.hstack([z, z * np.where(np.arange(len(z)) == 0, -1, 1)[:, None]])
+
+
+def wide_points(spec, points, seed):
+    """Neurons (d, n) that are drawn too wide, and the weights that undo it."""
+    z = mirrored(1.3 * norm.ppf(qmc.Sobol(len(spec["mean"]), seed=seed).random(points) + 2.0**-31).T)
+    weight = np.exp(-0.5 * (1 - 1 / 1.3**2) * (z * z).sum(axis=0))
+    return spec["mean"][:, None] + spec["std"][:, None] * z, weight / weight.sum()
+
+
+def live_points(spec, points, seed):
+    """ReLU neurons of one input, spread evenly far into the tails. The dead ones never move, and are left out."""
+    reach = np.array([[4.5], [11], [11]])
+    z = mirrored(reach * (2 * qmc.Sobol(3, seed=seed).random(2 * points).T - 1))
+    theta, weight = (
+        spec["mean"][:, None] + spec["std"][:, None] * z,
+        (2 * reach * norm.pdf(z)).prod(axis=0) / z.shape[1],
+    )
+    live = ((spec["states"] * theta[1] + theta[2]).max(axis=0) > 0) & (np.hypot(z[1], z[2]) < 11)
+    return theta[:, live], weight[live]
+
+
 def one_scramble(spec, points, seed, steps=None):
     """V and the second moments at `all_times`, the tolerance's unit, and the stages taken.
 
     With a number of `steps`, they are equal and no error controls them.
     """
     rule, alpha, size = learning(spec), spec["alpha"], len(spec["mean"])
-    # Points too wide, weighted back, and mirrored in a.
-    narrow = norm.ppf(qmc.Sobol(size, seed=seed).random(points) + 2.0**-31).T
-    narrow = np.hstack([narrow, narrow * np.where(np.arange(size) == 0, -1, 1)[:, None]])
-    z = np.reshape(spec.get("widen", 1.3), (-1, 1)) * narrow
-    weight = np.exp(0.5 * (narrow * narrow - z * z).sum(axis=0))
-    weight /= weight.sum()
-    start = spec["mean"][:, None] + spec["std"][:, None] * z
-    blocks = [slice(k, k + 2048) for k in range(0, 2 * points, 2048)]
+    start, weight = (live_points if spec.get("mostly_dead") else wide_points)(spec, points, seed)
+    blocks = [slice(k, k + 2048) for k in range(0, len(weight), 2048)]
+    left_out = spec["mean"] ** 2 + spec["std"] ** 2 - start**2 @ weight if spec.get("mostly_dead") else 0.0
 
     def state(moved):
         theta = start + moved.reshape(size, -1) / alpha
@@ -136,7 +155,7 @@ def one_scramble(spec, points, seed, steps=None):
 
     def seen(moved):
         theta, _, output = state(moved)
-        return rule.value(output), theta**2 @ weight
+        return rule.value(output), theta**2 @ weight + left_out
 
     moved, times, stages, accuracy = np.zeros(start.size), all_times(spec), 0, step_accuracy(spec)
     rows = [seen(moved)]
@@ -159,6 +178,8 @@ def one_scramble(spec, points, seed, steps=None):
 
 def reference(spec, most_pairs=2.5e9):
     """Aimed at a fifth of the tolerance. Where neurons slide on kinks and stall the steps, those are prescribed."""
+    if spec.get("mostly_dead"):
+        return refined(spec, most_pairs, DEAD_STEPS)
     try:
         return refined(spec, most_pairs, (None, None))
     except NoReference:

@@ -17,6 +17,7 @@ from meanfield.solvers.clouds.learner import Cloud
 from meanfield.solvers.clouds.steppers import FlowStepper, GradientStepper
 from meanfield.solvers.clouds.track import Neurons, Track, default_film_times, track
 from meanfield.solvers.clouds.verdict import Errors, breakdown, film_of, round_off, round_off_fault, with_moments
+from meanfield.solvers.clouds.wedges import longest_step
 from meanfield.solvers.verdict import DIVERGENCE_ADVICE, conclude
 from meanfield.solvers.work import stage_seconds
 from meanfield.stepping.agreement import until_agreed
@@ -85,7 +86,7 @@ def solve(problem: Problem, context: Context) -> Result:
     return train(
         problem,
         context,
-        lambda accuracy: FlowStepper(problem, cloud, accuracy, ranks, seed=settings.seed),
+        lambda accuracy: FlowStepper(problem, cloud, accuracy, ranks, seed=settings.seed).within(longest_step(problem)),
         lambda step: GradientStepper(
             problem, cloud, step, settings.batch, settings.seed, ranks, sampling=settings.sampling
         ),

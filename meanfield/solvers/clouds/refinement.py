@@ -19,6 +19,7 @@ from meanfield.solvers.clouds.tails import hidden_tails, tail_cloud
 from meanfield.solvers.clouds.track import Track, default_film_times, track
 from meanfield.solvers.clouds.trials import Trials, choose_steps
 from meanfield.solvers.clouds.verdict import ADVICE_MARGIN, scale_hint
+from meanfield.solvers.clouds.wedges import longest_step
 from meanfield.solvers.work import stage_seconds
 from meanfield.stepping.context import Context
 from meanfield.stepping.together import fill
@@ -93,6 +94,7 @@ class Characteristics:
         self._design = _LATTICE if problem.dimension <= MOST_LATTICE_DIMENSIONS else _SOBOL
         self._design = _NOISY if problem.equation.is_noisy else self._design
         self._neurons_per_point, self._slow_hint = neuron_count(problem, 1), scale_hint(problem)
+        self._longest_step = longest_step(problem)
         self._trial_points = _TRIAL_POINTS * first_points(problem) ** 2 // _FIRST_POINTS**2  # fewer still if costly
         self._steps = choose_steps(problem, state.trials, self._trial)
         if state.done is None and state.under_way is None:
@@ -203,7 +205,7 @@ class Characteristics:
         problem, ranks = self.problem, self.context.ranks
         widening = self._design.widenings[problem.network.alpha >= _LAZY_ALPHA]
         cloud = tail_cloud(problem, points, scramble, ranks, widening)
-        return FlowStepper(problem, cloud, accuracy, ranks, seed=(points, scramble))
+        return FlowStepper(problem, cloud, accuracy, ranks, seed=(points, scramble)).within(self._longest_step)
 
     def _counted(self, run: Track) -> Track:
         self.state.work += run.seconds

@@ -163,13 +163,19 @@ def _bumps(problem: Problem, part: Component) -> tuple[Array, Array, Array]:
     return centres, widths, log_mass if std.any() else np.zeros_like(log_mass)
 
 
-def _first_pull(problem: Problem) -> tuple[float, float]:
-    """Σ |α c| at the start, times the largest rate, and the tolerance's unit. Both come from a rough V₀."""
+def first_drive(problem: Problem) -> tuple[Array, float]:
+    """α c at the start, times the largest rate, and the tolerance's unit. Both come from a rough V₀."""
     equation, theta = problem.equation, quadrature_cloud(problem.initial, 16, 0)
     neurons = equation.alpha * problem.features.evaluate(theta.theta.T[1:])[0] @ (theta.weights * theta.theta[:, 0])
     shared = equation.start(neurons)
-    pull = np.abs(equation.drive(shared)(neurons + shared.bias)).sum() * equation.motion.gain.max()
-    return float(pull), problem.scale(neurons + shared.bias)
+    drive = equation.drive(shared)(neurons + shared.bias) * equation.motion.gain.max()
+    return drive, problem.scale(neurons + shared.bias)
+
+
+def _first_pull(problem: Problem) -> tuple[float, float]:
+    """Σ |α c| of the `first_drive`, and the unit."""
+    drive, scale = first_drive(problem)
+    return float(np.abs(drive).sum()), scale
 
 
 def _least_log_mass(problem: Problem) -> float:

@@ -104,7 +104,7 @@ def track[S: Neurons](
             seen.recorder.add(problem.equation, stepper.time, stepper.output, stepper.shared)
 
     def after_step(stepper: S) -> None:
-        for time, output in glancing.glanced if glancing else ():
+        for time, output in glancing.glanced if glancing else []:
             seen.film_time.append(time)
             seen.film_output.append(output)
             if seen.recorder and time < stepper.time:

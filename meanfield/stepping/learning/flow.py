@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -57,6 +58,7 @@ class AdaptiveStepper(LearningStepper[FlowState]):
     """
 
     slope: Array  # dy/dt, without the noise
+    _longest_step = math.inf
     glances: Array  # times at which only the output is wanted. Steps of high order pass over them.
     glanced: list[tuple[float, Array]]  # those of the last step, with their outputs
 
@@ -80,6 +82,11 @@ class AdaptiveStepper(LearningStepper[FlowState]):
         self.move(y)
         self.state.dt = _FIRST_REACH / max(self.stiffness(), 1e-300)
 
+    def within(self, longest_step: float) -> Self:
+        """Limit the steps, against errors that no estimate of a step would show."""
+        self._longest_step = longest_step
+        return self
+
     def stiffness(self) -> float:
         """About the fastest rate of the coupling through the output, or of the decay. Collective."""
         learner, y = self.learner, self.y
@@ -95,6 +102,7 @@ class AdaptiveStepper(LearningStepper[FlowState]):
     def advance(self, until: float) -> None:
         state, stop, force = self.state, self._next_stop(until), None
         scheme = self._implicit if state.implicit else self._explicit
+        state.dt = min(state.dt, self._longest_step)
         ahead = self.glances[self.glances > state.time]
         if scheme is not _DORMAND_PRINCE and len(ahead):
             stop = min(stop, float(ahead[0]))

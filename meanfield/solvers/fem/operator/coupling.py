@@ -31,6 +31,7 @@ class Coupling:
     def __init__(
         self, equation: Equation, space: Space, skeleton: tuple[Array, Array | None] | None = None, threads: int = 1
     ) -> None:
+        self.expansion: Array | None
         states, self.expansion = skeleton or (np.arange(equation.size), None)
         self.space, self.alpha, self.threads = space, equation.alpha, threads
         grid, partition, degree = space.grid, space.partition, space.grid.interpolant_degree

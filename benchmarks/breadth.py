@@ -3,8 +3,8 @@
     python benchmarks/breadth.py [--only activations,degrees,cells,states,features,calls,threads,many] [--cold]
 
 "Command" is `meanfield solve` with its start-up, and "Python" a later `mf.solve` in one process. With --cold, a
-column before them is the command on an empty cache of compiled code. None of the problems is a reference case.
-All is on one thread, except in the table of threads.
+column before them is the command on an empty cache of compiled code. Except in the table of threads, all is on one
+thread and no problem is a reference case.
 """
 
 import argparse
@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from side_by_side import ROOT, table
+from side_by_side import CASE, ROOT, table
 
 import meanfield as mf
 from meanfield.model.settings import MAX_DEGREE
@@ -122,10 +122,11 @@ class Breadth:
         self._solves("By default", tasks)
 
     def threads(self):
+        """scaling.py has the mesh's."""
+        sharp = mf.Problem.from_file(CASE / "problem.toml", ["solve.tolerance=5e-5"])
         jobs = {
-            "`fem`": ("solve", problem(40, 4, mesh=mf.Mesh(cells=[12, 12, 12, 12])), "fem"),
-            "`characteristics`": ("solve", problem(100, 4, tolerance=2e-6), "characteristics"),
-            "`run`": ("run", problem(400, 4, "relu"), "characteristics"),
+            "`characteristics`": ("solve", sharp, "characteristics"),
+            "`run`": ("run", problem(5000), "fem"),
         }
         rows = []
         for name, (verb, task, method) in jobs.items():

@@ -22,7 +22,7 @@ from references import NoReference, Reference, reference, renewals
 from scipy.interpolate import CubicSpline
 
 CACHE = Path(__file__).parent / ".cache"
-LOOSEST = 0.1  # no tolerance is raised beyond this
+LOOSEST = 0.1  # no tolerance is raised beyond this, and a reference twice as uncertain is not used
 FAMILIES = {"ordinary": (0, 101), "hard": (HARD, 32), "control": (CONTROL, 30)}  # first seed, and count
 
 
@@ -59,10 +59,11 @@ def finer_answer(seed, result):
 def has_reference(seed):
     if not (marker := CACHE / f"answer-{seed}.none").exists():
         try:
-            return bool(answer(seed))
+            if answer(seed).uncertainty.max() < 2 * LOOSEST:
+                return True
         except NoReference:
             marker.touch()
-    print(f"{seed:4} is left out: it has no reference", flush=True)
+    print(f"{seed:4} is left out: it has no reference that could judge it", flush=True)
     return False
 
 

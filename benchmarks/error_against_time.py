@@ -1,4 +1,4 @@
-"""The error in V against the time that it took, for each method on ring-tanh. Draws docs/images/error-time.png."""
+"""The error in V against the time that it took, for each method on ring-tanh. Draws error-time.png."""
 
 import json
 import time
@@ -33,4 +33,4 @@ for (method, problems), style in zip(RUNS.items(), ("o-", "s-", "^-"), strict=Tr
 ax.axhline(answer["relative_uncertainty"], color="0.6", linestyle=":", label="the reference's uncertainty")
 ax.set(xlabel="seconds on one core, error estimate included", ylabel=r"max $|V - V_\mathrm{PDE}|$, relative")
 ax.legend(frameon=False)
-figure.savefig(ROOT / "docs" / "images" / "error-time.png", dpi=130)
+figure.savefig("error-time.png", dpi=130)

@@ -90,7 +90,7 @@ def track[S: Neurons](
     ranks, saved = context.ranks, {float(t): k for k, t in enumerate(problem.times)}
     filmed = set() if film is None else set(map(float, film))
     stops = np.unique([0.0, *saved, *filmed, *(recording_stops(problem) if record_drive else ())])
-    glancing = stepper if isinstance(stepper, AdaptiveStepper) and not show_neurons else None
+    glancing: AdaptiveStepper | None = stepper if isinstance(stepper, AdaptiveStepper) and not show_neurons else None
     if glancing:  # landing on every time of the film would double its steps
         needed = np.isin(stops, [0.0, *problem.times, *(recording_stops(problem) if record_drive else ())])
         glancing.glances, stops = stops[~needed], stops[needed]

@@ -1,8 +1,11 @@
-"""Polynomials on a reference cell, and the quadrature in which their mass matrix is diagonal."""
+"""Polynomials on a reference cell, and the quadrature in which their mass matrix is diagonal.
+
+Basix is imported on use, since PyPI does not have it and every method but the mesh must work without.
+"""
 
 from functools import cache
+from typing import Any
 
-import basix
 import numpy as np
 
 from meanfield.arrays import Array
@@ -13,6 +16,8 @@ BOXES = ("interval", "quadrilateral", "hexahedron")  # by dimension
 
 def quadrature(cell: str, degree: int) -> tuple[Array, Array]:
     """Points (Q, D) and positive weights (Q,) that integrate polynomials of `degree` exactly."""
+    import basix
+
     points, weights = basix.make_quadrature(basix.CellType[cell], degree)
     return (points, weights) if weights.min() > 0 else quadrature(cell, degree + 1)
 
@@ -45,6 +50,8 @@ class Basis:
         return self._orthonormal(points, 1)[1:] @ self._combination
 
     def _orthonormal(self, points: Array, derivatives: int) -> Array:
+        import basix
+
         table = basix.polynomials.tabulate_polynomial_set(
             basix.CellType[self.cell],
             basix.PolysetType.standard,
@@ -61,7 +68,9 @@ def basis(cell: str, degree: int) -> Basis:
 
 
 @cache
-def lagrange(cell: str, degree: int) -> basix.finite_element.FiniteElement:
+def lagrange(cell: str, degree: int) -> Any:
+    import basix
+
     return basix.create_element(basix.ElementFamily.P, basix.CellType[cell], degree, basix.LagrangeVariant.gll_warped)
 
 

@@ -89,7 +89,7 @@ class Responses:
 
     def __init__(self, features: Features, weights: Array, whole: bool = True) -> None:
         self.features, self.weights, self._states = features, _packed(weights), len(features.inputs)
-        layers, count = 1 if features.kind in (*LOGISTIC, GAUSSIAN) else 2, _whole_packs(len(weights))
+        layers, count = 1 if features.kind in (*LOGISTIC, GAUSSIAN, RELU) else 2, _whole_packs(len(weights))
         if not whole or layers * self._states * count > (CACHED if features.cheap else _HELD):
             count = min(count, _whole_packs(_TILE // (layers * self._states)))
         self._table = aligned_zeros(layers, self._states * count)

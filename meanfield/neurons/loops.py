@@ -2,7 +2,7 @@
 
 `inputs` is (S, D), with D padded to an even number. Neurons are the columns `start` to `stop` of `theta` (d, n).
 `respond` writes f(z) into a `table` (layers, room), as (block of PACK neurons, state, lane), and the other loops
-read it. f′ is in the last layer, except for the LOGISTIC activations. `width` is that of a Gaussian bump.
+read it. f′ is in the last layer, unless it follows from f. `width` is that of a Gaussian bump.
 """
 
 import numpy as np
@@ -43,7 +43,7 @@ from meanfield.neurons.activations import (
 TABULATED = -1  # a user's activation, whose table is filled before `respond` sums it
 PACK = 16  # neurons at once: several registers' worth, so that one chain of operations hides another's latency
 _HALF = PACK // 2
-_SUMS = 4  # partial sums for each state
+_SUMS = 8  # partial sums for each state
 _GROUP = 4  # inputs for each pass over the table
 
 _compiled = compiled(error_model="numpy")
@@ -110,7 +110,7 @@ def _directly(
             z = clamped(z)
         f, slope = profile(kind, z)
         store(table, at + state * PACK, f)
-        if not is_logistic(kind) and kind != GAUSSIAN:
+        if not is_logistic(kind) and kind != GAUSSIAN and kind != RELU:
             store(table, table.shape[1] + at + state * PACK, slope)
         _add(sums, state, f * outer)
 
@@ -168,6 +168,8 @@ def respond(
             _directly(SIGMOID, False, *block)
         elif kind == ERF:
             _directly(ERF, False, *block)
+        elif kind == RELU and size == 2:
+            _directly(RELU, True, *block)
         elif kind == RELU:
             _directly(RELU, False, *block)
         elif kind == SOFTPLUS:
@@ -187,6 +189,8 @@ def _response(kind: int, table: Array, at: int, like: Lanes) -> tuple[Lanes, Lan
     f = load(table, at, like)
     if is_logistic(kind):
         return f, logistic_slope(kind, f)
+    if kind == RELU:
+        return profile(RELU, f)
     return f, load(table, table.size - table.shape[1] + at, like)
 
 
@@ -233,13 +237,13 @@ def add_tangents(
 
 
 @inlined
-def _pull(kind: int, wide: bool, table: Array, at: int, factors: Array, group: int, pulls: Array) -> None:
+def _pull(kind: int, wide: bool, like: Lanes, table: Array, at: int, factors: Array, group: int, pulls: Array) -> None:
     """g, and Σ_s c_s f′ s for one group of inputs: two of them, or all _GROUP if it is `wide`.
 
-    Half a pack at a time keeps the sums in registers. Each waits for its own last term, so more cost little more.
+    It takes as many neurons at a time as `like` holds, which keeps the sums in registers.
     """
-    for lane in range(0, PACK, _HALF):
-        g = first = second = third = fourth = zeros(_HALF)
+    for lane in range(0, PACK, _HALF if wide else PACK):
+        g = first = second = third = fourth = like
         for state in range(factors.shape[1]):
             f, slope = _response(kind, table, at + state * PACK + lane, g)
             row = (group * factors.shape[1] + state) * (1 + _GROUP)
@@ -252,19 +256,24 @@ def _pull(kind: int, wide: bool, table: Array, at: int, factors: Array, group: i
         store(pulls, lane, g)
         store(pulls, PACK + lane, first)
         store(pulls, 2 * PACK + lane, second)
-        store(pulls, 3 * PACK + lane, third)
-        store(pulls, 4 * PACK + lane, fourth)
+        if wide:
+            store(pulls, 3 * PACK + lane, third)
+            store(pulls, 4 * PACK + lane, fourth)
 
 
 @inlined
-def _pull_group(kind: int, wide: bool, table: Array, at: int, factors: Array, group: int, pulls: Array) -> None:
+def _pull_group(
+    kind: int, wide: bool, like: Lanes, table: Array, at: int, factors: Array, group: int, pulls: Array
+) -> None:
     """Each branch names its activation as a constant, which gives it a loop of its own."""
     if kind == TANH:
-        _pull(TANH, wide, table, at, factors, group, pulls)
+        _pull(TANH, wide, like, table, at, factors, group, pulls)
     elif kind == SIGMOID:
-        _pull(SIGMOID, wide, table, at, factors, group, pulls)
+        _pull(SIGMOID, wide, like, table, at, factors, group, pulls)
+    elif kind == RELU:
+        _pull(RELU, wide, like, table, at, factors, group, pulls)
     else:
-        _pull(TABULATED, wide, table, at, factors, group, pulls)
+        _pull(TABULATED, wide, like, table, at, factors, group, pulls)
 
 
 @_compiled
@@ -285,9 +294,9 @@ def write_velocities(
         for group in range(len(factors)):
             before = _GROUP * group
             if size - before >= _GROUP:
-                _pull_group(kind, True, table, at, factors, group, pulls)
+                _pull_group(kind, True, zeros(_HALF), table, at, factors, group, pulls)
             else:
-                _pull_group(kind, False, table, at, factors, group, pulls)
+                _pull_group(kind, False, zeros(PACK), table, at, factors, group, pulls)
             g = load(pulls, 0, PACK)
             _write(out, 0, first, stop, spare, g)
             for d in range(before + 1, min(before + 1 + _GROUP, len(theta))):

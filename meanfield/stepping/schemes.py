@@ -53,8 +53,14 @@ class DormandPrince:
         [11282082432, 1, 32700410799, 1880347072, 199316789632, 822651844, 29380423],
     )
 
+    def __init__(self) -> None:
+        self._slopes = np.empty((0, 0))  # kept from step to step, since fresh memory costs a sixth of a step
+
     def __call__(self, field: Field, y: Array, slope: Array, dt: float) -> Step:
-        slopes = np.empty((7, len(y)))
+        """The step's `within` holds until the next call."""
+        if self._slopes.shape[1] != len(y):
+            self._slopes = np.empty((self.stages + 1, len(y)))
+        slopes = self._slopes
         slopes[0] = slope
         for k, row in enumerate(self._ROWS, 1):
             stage = _combine(y, dt, row, slopes)

@@ -28,7 +28,6 @@ _NO_GAIN = 0.4  # Heun's steps of this share of their stable length cost as much
 # If fewer steps than these remain, the scheme stays explicit. With many outputs an attempt costs far more.
 _EXPLICIT_STEPS, _EXPLICIT_STEPS_OF_MANY = 100, 3000
 _PATIENCE = 3  # after an attempt that did not pay, the next waits for this many times the tries so far
-_DORMAND_PRINCE = DormandPrince()
 _NUDGE, _POWER_ITERATIONS = 1e-7, 5  # for the Jacobian by differences; the first is relative
 _OUTPUT_STAGES = 0.6  # the work of an output without the velocity
 _NOISE = 3  # the random stream
@@ -75,7 +74,7 @@ class AdaptiveStepper(LearningStepper[FlowState]):
     ) -> None:
         super().__init__(problem, learner, seed)
         self.accuracy, self.is_rough = accuracy, self.equation.is_noisy or not learner.is_smooth
-        self._implicit = ROS2 if self.is_rough else ROS34PW2
+        self._implicit, self._high_order = ROS2 if self.is_rough else ROS34PW2, DormandPrince()
         self._path: tuple[int, BrownianPath] | None = None
         self.state = FlowState(float(time), *self._begin(y, shared), reviewed_at=time, span_start=time)
         self.glances, self.glanced = np.empty(0), []
@@ -104,7 +103,7 @@ class AdaptiveStepper(LearningStepper[FlowState]):
         scheme = self._implicit if state.implicit else self._explicit
         state.dt = min(state.dt, self._longest_step)
         ahead = self.glances[self.glances > state.time]
-        if scheme is not _DORMAND_PRINCE and len(ahead):
+        if scheme is not self._high_order and len(ahead):
             stop = min(stop, float(ahead[0]))
         if scheme is ROS2 and not state.implicit and state.rate:
             state.dt = min(state.dt, _STABLE * ROS2.reach / state.rate)
@@ -178,7 +177,7 @@ class AdaptiveStepper(LearningStepper[FlowState]):
 
     @property
     def _explicit(self) -> DormandPrince | Rosenbrock:
-        return ROS2 if self.is_rough or self.state.low_order else _DORMAND_PRINCE
+        return ROS2 if self.is_rough or self.state.low_order else self._high_order
 
     def _step_cost(self, scheme: DormandPrince | Rosenbrock, implicit: bool = False) -> float:
         """In stages. An error in the output takes about half of one, and each implicit solve about one."""

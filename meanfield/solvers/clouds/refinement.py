@@ -126,14 +126,21 @@ class Characteristics:
         Either is a number, or one for each saved time. Levels are sized so that more scrambles can take them on to
         `later` times the target.
         """
-        while self.level.diverged_at is None and not self.level.fault and (excess := self._excess(target, moments)) > 1:
-            if (plan := self._plan(excess, budget, later)) is None:
-                return
-            if self._slow_hint and self.work + self.level_work * excess**2 > _SLOW_SECONDS:
-                self.context.display.say(f"This solve needs many neurons. {self._slow_hint}")
-                self._slow_hint = ""
-            self.state.under_way = plan
-            self._march_level()
+        while self.refine_once(target, budget, later, moments):
+            pass
+
+    def refine_once(self, target: float | Array, budget: float, later: float, moments: float | Array | None) -> bool:
+        """One round of `refine`, and whether there was any to do."""
+        if self.level.diverged_at is not None or self.level.fault or not (excess := self._excess(target, moments)) > 1:
+            return False
+        if (plan := self._plan(excess, budget, later)) is None:
+            return False
+        if self._slow_hint and self.work + self.level_work * excess**2 > _SLOW_SECONDS:
+            self.context.display.say(f"This solve needs many neurons. {self._slow_hint}")
+            self._slow_hint = ""
+        self.state.under_way = plan
+        self._march_level()
+        return True
 
     def _plan(self, excess: float, budget: float, later: float) -> Scrambles | None:
         level, done, design = self.level, self.state.done, self._design

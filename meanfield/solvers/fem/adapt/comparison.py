@@ -27,9 +27,8 @@ _CHEAP_SECONDS = 0.17  # nominal; less than starting Python takes
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """The arguments of Characteristics.refine, and their work when it was made."""
+    """The arguments of Characteristics.refine_once."""
 
-    work: float
     target: Array | float
     moments: Array | None
     budget: float
@@ -86,7 +85,7 @@ class Comparison:
         least = (gap - _LIKELY_ERROR * uncertainty)[0] / self.tolerances.value
         return bool(least > (_SURE_MISS if time in self.problem.times else _PLAIN_MISS))
 
-    def request(self, errors: Errors, next_mesh: float, work: float, budget: float) -> Request:
+    def request(self, errors: Errors, next_mesh: float, budget: float) -> Request:
         """The next round of refinement that may change the verdict, or is needed to state a miss.
 
         It stops short where a finer mesh, which takes `next_mesh` times the work of this level, is the cheaper way.
@@ -96,7 +95,7 @@ class Comparison:
         if (gap + uncertainty <= 1).all() and errors.moment_excess <= 1:
             # An estimate far above the error says little, so it is tightened where that costs next to nothing.
             target = max(gap.max() / 2, _NEGLIGIBLE) * tolerances.value
-            return Request(work, target, None, _CHEAP_SECONDS, is_optional=True)
+            return Request(target, None, _CHEAP_SECONDS, is_optional=True)
         for_value = _factor(gap, uncertainty, next_mesh)
         moment_gap, moment_uncertainty = np.divide([errors.moment_gap, errors.moment_uncertainty], tolerances.moments)
         for_moments = _factor(moment_gap, moment_uncertainty, next_mesh).min(axis=1)
@@ -107,7 +106,6 @@ class Comparison:
             return np.pad(lowered, (0, len(self.problem.times) - count), constant_values=np.inf)
 
         return Request(
-            work,
             wanted(for_value, self.level.uncertainty[:count], tolerances.value),
             wanted(for_moments, errors.moment_uncertainty.max(axis=1), tolerances.moments),
             budget,

@@ -43,7 +43,6 @@ class Search:
     pilot: Pilot | None = None
     attempts: list[Attempt] = field(default_factory=list)
     judged: int = 0  # attempts whose errors are settled
-    request: Request | None = None  # to the characteristics, while they work on it
     alone: float | None = None  # the work that characteristics took before any mesh asked for more
     work: list[float] = field(default_factory=list)  # of each attempt that has ended
     correction: float = 1.0  # see Means
@@ -219,16 +218,12 @@ class Refinement:
 
     def _sharpen(self, attempt: Attempt) -> None:
         """Refine the characteristics for as long as that may change the verdict."""
-        search, reference = self.search, self.reference
-        while True:
-            request = search.request = search.request or self._request(attempt)
-            obstacle = reference.obstacle
-            reference.refine(request.target, request.budget, request.later, request.moments)
-            search.request = None
+        reference, is_growing = self.reference, True
+        while is_growing:  # the gap changes with each few scrambles, so the verdict is taken again after each
+            request, obstacle = self._request(attempt), reference.obstacle
+            is_growing = reference.refine_once(request.target, request.budget, request.later, request.moments)
             if request.is_optional:
                 reference.obstacle = obstacle
-            if request.is_optional or reference.work == request.work:
-                return
 
     def _request(self, attempt: Attempt) -> Request:
         reference, left, next_mesh = self.reference, self._means.seconds, _NEXT_MESH * self.search.work[-1]
@@ -237,7 +232,7 @@ class Refinement:
         budget = max(reference.work + _REFERENCE_SHARE * left, _REFERENCE_SHARE * self.problem.budget)
         budget = reference.work + left if self.frugal else budget
         in_levels = next_mesh / reference.level_work if reference.level_work else np.inf
-        return self._comparison().request(self.errors(attempt), in_levels, reference.work, budget)
+        return self._comparison().request(self.errors(attempt), in_levels, budget)
 
     def _comparison(self) -> Comparison:
         return Comparison(self.problem, self.reference.level, self.tolerances)

@@ -17,7 +17,7 @@ from meanfield.solvers.fem.operator.stage import Blend
 from meanfield.solvers.fem.stepper import Controls, DensityStepper
 from meanfield.stepping.context import Context
 
-PLAIN = mf.Scheme(slowing=False, damping=False, soft_walls=False, frozen_cells=False)
+PLAIN = mf.Scheme(slowing=False, damping=False, soft_walls=False, frozen_cells=False, filtering=False)
 SIZES = {"interval": 1, "triangle": 2, "quadrilateral": 2, "tetrahedron": 3, "hexahedron": 3}
 GMSH = {
     "triangle": ("triangle", [0, 1, 2]),

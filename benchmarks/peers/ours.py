@@ -18,7 +18,7 @@ from meanfield.stepping.context import Context
 
 VERSION = f"meanfield {mf.__version__}"
 SKELETON_ACCURACY = 1e-6
-PLAIN = mf.Scheme(slowing=False, damping=False, soft_walls=False, frozen_cells=False)
+PLAIN = mf.Scheme(slowing=False, damping=False, soft_walls=False, frozen_cells=False, filtering=False)
 
 
 def started_stepper(problem, job, accuracy):

@@ -22,12 +22,13 @@ _THINNEST_BOX = 1e-12  # relative to its ends, beside which its cells must survi
 
 @dataclass(frozen=True)
 class Scheme:
-    """The devices by which the mesh may save work. With all four off, it is plain upwind Galerkin."""
+    """The devices by which the mesh may save work or stay stable. With all of them off, it is plain upwind Galerkin."""
 
     slowing: bool = True  # the fastest places, which hold next to no mass, do not set the step
     damping: bool = True  # the highest mode along each axis of a box changes at half the rate
     soft_walls: bool = True  # what leaves through a wall is put back evenly across its cell
     frozen_cells: bool = True  # cells are updated only once mass is next to them
+    filtering: bool = True  # the highest modes are worn down in cells that cannot resolve the velocity
 
     def __post_init__(self) -> None:
         vars(self).update({name: checks.flag(value, f"mesh.scheme.{name}") for name, value in vars(self).items()})

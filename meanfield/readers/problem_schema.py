@@ -79,6 +79,7 @@ class _Scheme(_Section):
     slowing: bool | None = None
     damping: bool | None = None
     soft_walls: bool | None = None
+    filtering: bool | None = None
     frozen_cells: bool | None = None
 
 

@@ -30,6 +30,7 @@ BLOW_UP = 8.0  # ringing keeps the L¹ norm under about 3; an instability passes
 COUPLED_STEP = 1.6  # the largest dt × λ
 _COURANT_SAFETY = 0.97  # speeds change a little within a step
 _SURVEY_EVERY = 2  # steps, in which mass crosses well under one cell
+_FILTER_STAGES = 0.5  # the work of filtering once
 _TINY = 1e-300
 
 
@@ -125,6 +126,8 @@ class DensityStepper:
             self.operator.forget()
             return
         self._now, self._next = self._next, self._now
+        if self.controls.scheme.filtering:
+            self._filter(end - state.time)
         state.time, state.bias, state.step_error = end, self._now.bias, max(state.step_error, error)
         if end == renewal:
             state.target = self.equation.renewed(self.shared, self.output).target
@@ -137,6 +140,11 @@ class DensityStepper:
         out.output = self.coupling.output(self.operator.apply(out.u, source.u, base.u, blend)) + out.bias
         self.state.stages += 1
         self.state.updates += self.state.updated
+
+    def _filter(self, dt: float) -> None:
+        now = self._now
+        now.output = self.coupling.output(self.operator.filter(now.u, dt)) + now.bias
+        self.state.updates += _FILTER_STAGES * self.state.updated
 
     def _drive_by(self, output: Array) -> Array:
         """Set the velocity that belongs to `output`, and return α c. A rule is never asked about an overflow."""

@@ -342,7 +342,7 @@ def test_the_scheme_is_recorded_and_can_be_switched_off(tmp_path):
     mf.solve(case("walk5", "solve.times=[0, 5]", "mesh.scheme.slowing=false"), "fem", out=tmp_path / "run")
     summary = json.loads((tmp_path / "run" / "summary.json").read_text())
     scheme = summary.get("details", summary)["scheme"]
-    assert scheme == {"slowing": False, "damping": True, "soft_walls": True, "frozen_cells": True}
+    assert scheme == {"slowing": False, "damping": True, "soft_walls": True, "frozen_cells": True, "filtering": False}
 
 
 def test_the_density_is_refined_to_its_tolerance():

@@ -1,4 +1,4 @@
-"""The scheme: its order against an exact solution, and each of its four devices."""
+"""The scheme: its order against an exact solution, and each of its devices."""
 
 from dataclasses import asdict
 
@@ -50,11 +50,11 @@ def test_the_density_that_users_get_keeps_the_order():
 
 
 def test_the_default_scheme_keeps_the_order():
-    """With all four devices, in the amounts that the solver gives them at a tolerance that falls with the cells."""
+    """With all devices, in the amounts that the solver gives them at a tolerance that falls with the cells."""
     counts, errors, (value, law) = [24, 36, 54], [], linear_solution()
     for count in counts:
         problem, grid = linear_problem(tolerance=1e-6 * (24 / count) ** 6), square(8, count)
-        plan = make_plan("mesh", problem, grid, problem.times, np.abs(value).max(), Freedom.EVERYTHING)
+        plan = make_plan("mesh", problem, grid, problem.times, np.abs(value).max(), Freedom.EVERYTHING, retry=1)
         assert plan.scheme == mf.Scheme() and plan.slowed > 0 and plan.frozen_mass > 0
         amounts = {"slowed": plan.slowed, "frozen_mass": plan.frozen_mass}
         stepper = started(problem, grid, amounts=amounts, **asdict(plan.scheme))
@@ -134,6 +134,33 @@ def test_damped_steps_are_longer_and_stable():
     assert reached[1] > 1.5 * reached[0]
 
 
+@pytest.mark.parametrize("dimension", [2, 3, 4])
+def test_the_filter_wears_down_the_highest_modes_and_no_others(dimension):
+    stepper = started(walk_with(dimension), square(3, 4, dimension), filtering=True)
+    stepper.advance(1e-3)
+    space, u = stepper.space, stepper.u
+    space.scramble(u)
+    before, norm = u.copy(), space.square_norm(u)
+    np.testing.assert_allclose(stepper.operator.filter(u, 1.0), space.moments(u), atol=1e-12)
+    assert space.square_norm(u) < 0.99 * norm
+    for powers in np.ndindex(*[4] * (dimension - 1)):
+        tested = space.basis.weights * (space.basis.points**powers).prod(axis=1)
+        assert np.allclose(np.einsum("ckinl,i->cknl", u - before, tested), 0, 0, 1e-12) == (max(powers) < 3)
+
+
+def test_the_filter_holds_off_a_blow_up_on_kinks():
+    states = np.array([-0.8, -0.3, -0.25, 0.4, 0.7])
+    process = mf.Process.from_arrays(np.full((5, 5), 0.2), [0.5, -0.5, 0.5, 1, -1], states, gamma=0.5)
+    problem = mf.Problem(process, mf.Network("relu"), mf.Gaussian([0] * 3, [1] * 3), [0, 40])
+    plain, filtered = (
+        started(problem, square(8, 8, 3), accuracy=1e-3, damping=True, filtering=on) for on in (False, True)
+    )
+    with pytest.raises(Breakdown):
+        run_to(plain, 40)
+    assert run_to(filtered, 40).space.total_mass(filtered.u) == pytest.approx(1, abs=1e-12)
+    np.testing.assert_allclose(filtered.output, mf.solve(problem, "characteristics").value[-1], atol=0.1)
+
+
 @pytest.mark.parametrize("product", [True, False])
 def test_soft_walls_keep_mass_that_is_pressed_against_them_bounded(product):
     problem = linear_problem().replace(rule=Steady())
@@ -160,4 +187,4 @@ def test_a_closed_wall_does_not():
 def test_the_scheme_that_was_used_is_recorded(scheme, tmp_path):
     result = mf.solve(linear_problem(mesh=mf.Mesh(scheme=scheme)), "fem", out=tmp_path)
     assert result.status == "ok"
-    assert mf.load(tmp_path).details["scheme"] == asdict(scheme)
+    assert mf.load(tmp_path).details["scheme"] == asdict(scheme) | {"filtering": False}  # as on any first mesh

@@ -58,11 +58,12 @@ class Planner:
         axes = 1 if self.freedom is Freedom.ALONG_A else max(_LEAST_AXES, self.problem.dimension)
         least, wanted = (tried[-1].dofs * growth**axes for growth in (min(step.least, step.growth), step.growth))
         sizer = self._sizer(step, tried)
-        if isinstance(sizer, KinkSizer) and len(tried) == 1:  # a fan's unknowns do not compare with those of boxes
-            yield self._grid(sizer, self.problem.tolerance)
         if sizer is self._plain and least < self.first.dofs:  # the pilot's own choice has not been refuted yet
             wanted = min(wanted, self.first.dofs)
-        yield from self._ladder(sizer, least, wanted)
+        if isinstance(sizer, KinkSizer):  # its unknowns say little about its error
+            yield self._grid(sizer, sizer.allowance)
+        else:
+            yield from self._ladder(sizer, least, wanted)
         # Where the narrow cells of a focused mesh cost too many steps, a plain one may still fit.
         yield from self._ladder(self._plain, least, wanted)
 
@@ -95,7 +96,7 @@ class Planner:
         if step.for_density:
             return DensitySizer(problem, pilot)
         if self.freedom is Freedom.EVERYTHING and KinkSizer.suits(problem, pilot):
-            return KinkSizer(problem, pilot)
+            return KinkSizer(problem, pilot, len(tried) - 1)
         if self.freedom is Freedom.EVERYTHING and FarSizer.suits(problem, pilot):
             return FarSizer(problem, pilot)
         # A mesh that was coarser than the pilot asked for says nothing against the pilot's grading.
@@ -133,7 +134,7 @@ def make_plan(
     name: str, problem: Problem, grid: Grid, film_times: Array, scale: float, freedom: Freedom, retry: int = 0
 ) -> Plan:
     """`scale` is the tolerance's unit."""
-    scheme, tolerance = _scheme(problem, freedom), problem.tolerance
+    scheme, tolerance = _scheme(problem, freedom, retry), problem.tolerance
     # Mass that is held back does not cancel in V, so less may be where a neuron can put out more.
     output = max(1.0, problem.network.alpha * float(np.abs(grid.box[0]).max()) / scale / _ORDINARY_OUTPUT)
     frozen_mass = _FROZEN * tolerance / output * _FROZEN_PER_RETRY**retry
@@ -148,13 +149,16 @@ def make_plan(
     )
 
 
-def _scheme(problem: Problem, freedom: Freedom) -> Scheme:
+def _scheme(problem: Problem, freedom: Freedom, retry: int = 0) -> Scheme:
     """What the user allows, less what does not suit the mesh. A mesh that is given gets the plain scheme's answer."""
     mesh, allowed = problem.mesh, problem.mesh.scheme
+    has_mode_to_spare = freedom is Freedom.EVERYTHING and mesh.degree >= _LEAST_DAMPED_DEGREE
     return replace(
         allowed,
         slowing=allowed.slowing and freedom is not Freedom.NOTHING,
-        damping=allowed.damping and freedom is Freedom.EVERYTHING and mesh.degree >= _LEAST_DAMPED_DEGREE,
+        damping=allowed.damping and has_mode_to_spare,
+        # It costs time, and only a density that is not resolved needs it.
+        filtering=allowed.filtering and has_mode_to_spare and retry > 0 and problem.density_tolerance is None,
         # The solver's own walls meet only ringing. A user's may cut off mass that V needs.
         soft_walls=allowed.soft_walls and mesh.box is None and mesh.file is None,
     )

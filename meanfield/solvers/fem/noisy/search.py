@@ -73,6 +73,7 @@ class Search:
             mesh.scheme,
             slowing=False,
             frozen_cells=False,
+            filtering=False,
             damping=mesh.scheme.damping and self._is_own,
             soft_walls=mesh.scheme.soft_walls and mesh.box is None and mesh.file is None,
         )

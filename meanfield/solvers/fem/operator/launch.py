@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from enum import Enum, auto
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from meanfield.compute.packs import aligned_copy, bound
 from meanfield.compute.threads import side_by_side
 from meanfield.model.dynamics import Motion
 from meanfield.solvers.fem.operator.drive_free.folding import InCells, fold_terms
+from meanfield.solvers.fem.operator.filtering import Filter
 from meanfield.solvers.fem.operator.layout import Cells, Scratch, Sizes, Velocity
 from meanfield.solvers.fem.operator.stage import Blend, Tables, stage_kernel
 from meanfield.solvers.fem.operator.tables import Stencil, facets, interval_operator, stencil
@@ -71,6 +73,17 @@ class Operator:
         with self.space.partition.exchanging(out):
             self._run(self._interior, out, u, base, blend)
         return self.moments
+
+    def filter(self, u: Array, dt: float) -> Array:
+        """Filter `u` in place, as over a time `dt`, and return its ∫ a ρ da on the owned cells."""
+        wear_down = self._filter
+        side_by_side(lambda todo: wear_down(todo, u, dt, self.moments), self._border + self._interior, self.threads)
+        self.space.partition.exchange(u)
+        return self.moments
+
+    @cached_property
+    def _filter(self) -> Filter:
+        return Filter(self.space, self._sizes, self._tables.velocity.along_w, self.region.active)
 
     def forget(self) -> None:
         """Drop what a step that overflowed has left in the working memory."""

@@ -75,7 +75,7 @@ def tests(cell: str, degree: int, damped: bool) -> Tests:
     plain = Tests(space.gradients(space.points), space.values(rule.points), space.gradients(rule.points))
     if not damped:
         return plain
-    along = _damping(cell, degree)
+    along = np.eye(space.size) - (1 - DAMPED_RATE) * highest_modes(cell, degree)
     on_facets = np.einsum("fi,fij->fj", plain.on_facets, along[np.abs(rule.normals).argmax(axis=1)])
     return Tests(plain.gradients @ along, on_facets, plain.facet_gradients @ along)
 
@@ -84,12 +84,12 @@ def tests(cell: str, degree: int, damped: bool) -> Tests:
 def stencil(cell: str, degree: int, damped: bool = False) -> Stencil:
     """On boxes the basis is nodal at the points, so dropping the zeros is what factorises the sums."""
     space, tested = basis(cell, degree), tests(cell, degree, damped)
-    gradient_at, gradient = _sparse(tested.gradients.transpose(2, 1, 0))
-    lift_at, lift = _sparse(-tested.on_facets.T)
+    gradient_at, gradient = sparse(tested.gradients.transpose(2, 1, 0))
+    lift_at, lift = sparse(-tested.on_facets.T)
     return Stencil(
-        *_sparse(space.at_points),
-        *_sparse(tests(cell, degree, False).on_facets),
-        *_sparse(space.at_points.T),
+        *sparse(space.at_points),
+        *sparse(tests(cell, degree, False).on_facets),
+        *sparse(space.at_points.T),
         np.hstack([gradient_at, lift_at + len(space.points)]),
         gradient_at,
         gradient,
@@ -121,14 +121,14 @@ def courant_number(degree: int, damped: bool = False) -> float:
     return float(steps[np.argmax(growth > 1 + 1e-9) - 1])
 
 
-def _damping(cell: str, degree: int) -> Array:
-    """(D, basis, basis): for each axis of a box, the test functions as columns, with their highest mode scaled."""
+def highest_modes(cell: str, degree: int) -> Array:
+    """(D, basis, basis): for each axis of a box, the part of each basis function, as a column, in the highest mode."""
     space = basis(cell, degree)
     mode = np.sqrt(2 * degree + 1) * np.polynomial.Legendre.basis(degree, (0, 1))(space.points.T)
     differs = ~np.isclose(space.points.T[:, :, None], space.points.T[:, None])
     in_line = differs.sum(axis=0) == differs
     shares = space.weights / (in_line @ space.weights)
-    return np.eye(space.size) - (1 - DAMPED_RATE) * in_line * mode[:, :, None] * (mode * shares)[:, None]
+    return in_line * mode[:, :, None] * (mode * shares)[:, None]
 
 
 def is_present(table: Array) -> Array:
@@ -140,6 +140,6 @@ def columns_of(present: Array) -> Array:
     return np.ascontiguousarray(np.argsort(~present, axis=1, kind="stable")[:, : present.sum(axis=1).max()])
 
 
-def _sparse(table: Array) -> tuple[Array, Array]:
+def sparse(table: Array) -> tuple[Array, Array]:
     columns = columns_of(is_present(table).reshape(*table.shape[:2], -1).any(axis=2))
     return columns, np.ascontiguousarray(table[np.arange(len(table))[:, None], columns])

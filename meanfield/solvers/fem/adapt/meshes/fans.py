@@ -25,7 +25,8 @@ _SPREADS_PER_SECTOR = 2.0  # at the mean of a start that is off centre
 _EVENING = 0.3  # a power of the importance. Far neurons are rare, but ringing among them grows fastest.
 
 _MOST_KINKS = 80  # more lie so close together that boxes average over them
-_WEDGE, _THINNEST_WEDGE = 0.08, 0.04  # radians. The error goes as the width, but thinner ones ring too much.
+_WEDGE, _THINNEST_WEDGE = 0.08, 0.02  # radians. The error goes as the width, but thinner ones ring too much.
+_ALLOWANCE_PER_RETRY = 2.5  # the other sizes shrink slowly, since small cells at the centre ring most
 _CENTRE = 0.5  # of the first ring, which the central cells take: they cannot follow the kinks
 
 _FAR = 8.0  # in the distance over which σ changes: neurons that go farther than this see it as a step
@@ -69,9 +70,14 @@ class _FanSizer(Sizer, ABC):
 
 
 class KinkSizer(_FanSizer):
-    """For ReLU, with a wedge on each kink."""
+    """For ReLU, with a wedge on each kink. The error is mostly the wedges', so each `retry` halves them."""
 
     intervals, ring = 8, 0.3
+
+    def __init__(self, problem: Problem, pilot: Pilot, retry: int = 0) -> None:
+        super().__init__(problem, pilot)
+        self._wedge = _WEDGE / 2**retry
+        self.allowance = problem.tolerance / _ALLOWANCE_PER_RETRY**retry
 
     @staticmethod
     def suits(problem: Problem, pilot: Pilot) -> bool:
@@ -81,7 +87,7 @@ class KinkSizer(_FanSizer):
 
     def _rays(self, coarseness: float) -> Array:
         sector = min(WIDEST_SECTOR, coarseness * min(WIDEST_SECTOR, self._widest))
-        return fitted_rays(self.problem.features.inputs, max(_WEDGE * coarseness, _THINNEST_WEDGE), sector)
+        return fitted_rays(self.problem.features.inputs, max(self._wedge * coarseness, _THINNEST_WEDGE), sector)
 
     def _build(self, edges: list[Array]) -> Grid:
         return replace(super()._build(edges), most_interpolant_degree=KINK_INTERPOLANT_DEGREE)

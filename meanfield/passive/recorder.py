@@ -10,8 +10,9 @@ from meanfield.model.equation import Equation, Shared
 from meanfield.model.problem import Problem
 from meanfield.passive.history import END, MEAN, START, DriveHistory, integral_weights
 
-_BATCH = 16  # steps that are turned into pieces at once
+_BATCH = 32  # steps that are turned into pieces at once
 _OVERLAP = 3  # later steps that a batch's interpolation also sees
+_NODES = np.array([0, 1, -1, -2, 2, 3])  # of a step's polynomial, counted from its start, in order of preference
 _CROWDED = 0.1  # a step this much shorter than the one beside it would magnify the noise in c
 # The error that merging pieces may leave in Σ_s |∫ c_s dt|, by about which a neuron of ordinary size is displaced.
 _ACCURACY = 1e-5
@@ -107,18 +108,18 @@ class DriveRecorder:
 
 def _step_means(times: Array, values: Array) -> Array:
     """The mean of c over each step, from the polynomial through its ends and up to two more values on each side."""
-    steps, means = np.diff(times), np.empty((len(times) - 1, values.shape[1]))
-    for k, step in enumerate(steps):
-        used = [k, k + 1]
-        for side in (range(k - 1, -1, -1), range(k + 2, len(times))):
-            for other in side:
-                if abs(other - k - 0.5) < 3 and np.abs(times[used] - times[other]).min() > _CROWDED * step:
-                    used.append(other)
-        # A very short step has the same mean on any curve, and far values would make its system singular.
-        used = [other for other in used if abs(times[other] - times[k]) < step / _CROWDED**2]
-        powers = np.vander((times[used] - times[k]) / step, increasing=True)
-        means[k] = np.linalg.solve(powers.T, 1 / np.arange(1, len(used) + 1)) @ values[used]
-    return means
+    steps, first = np.diff(times), np.arange(len(times) - 1)[:, None]
+    nodes = (first + _NODES).clip(0, len(times) - 1)
+    x, used = (times[nodes] - times[first]) / steps[:, None], nodes == first + _NODES
+    for j in range(2, len(_NODES)):
+        used[:, j] &= ~(used[:, :j] & (np.abs(x[:, :j] - x[:, j, None]) <= _CROWDED)).any(axis=1)
+    # A very short step has the same mean on any curve, and far values would make its system singular.
+    used &= np.abs(x) < _CROWDED**-2
+    # Each used node has an equation for one power, and each other node one that gives it no weight.
+    powers, both = used.cumsum(axis=1) - 1, used[:, :, None] & used[:, None]
+    matrices = np.where(both, (x * used)[:, None] ** powers[:, :, None], np.eye(len(_NODES)))
+    weights = np.linalg.solve(matrices, (used / (powers + 1))[..., None])[..., 0]
+    return sum((weight[:, None] * values[node] for weight, node in zip(weights.T, nodes.T, strict=True)), np.zeros(1))
 
 
 def _merged(left: Array, right: Array, left_width: Array, right_width: Array) -> tuple[Array, Array]:

@@ -20,13 +20,14 @@ from meanfield.solvers.clouds.track import Track, default_film_times, track
 from meanfield.solvers.clouds.trials import Trials, choose_steps
 from meanfield.solvers.clouds.verdict import ADVICE_MARGIN, scale_hint
 from meanfield.solvers.clouds.wedges import longest_step
-from meanfield.solvers.work import stage_seconds
+from meanfield.solvers.work import SECONDS_PER_STAGE, stage_seconds
 from meanfield.stepping.context import Context
 from meanfield.stepping.together import fill
 
 SCRAMBLES = 6  # of a new level
 _FIRST_POINTS, _FEWEST_POINTS = 512, 256
 _FIRST_PAIRS = 1 << 19  # of a neuron and an output: a first cloud with more has fewer points
+_MANY_STAGES, _OVERHEADS = 5000, 2.5  # from these on, a first cloud grows until a stage costs this many overheads
 _LAZY_ALPHA = 5.0  # beyond this the flow map is smooth, and wider points pay
 _TRIAL_POINTS, _TRIAL_SCRAMBLE = 256, 1000  # no level has that scramble
 _SPARE_SCRAMBLES = 1.1  # times as many as the scatter asks for, which is only an estimate
@@ -100,7 +101,7 @@ class Characteristics:
         if state.done is None and state.under_way is None:
             # After a breakdown, two scrambles are enough to say how good the times before it are.
             count = 2 if self._steps.like.broke_down or self._unseen else SCRAMBLES
-            state.under_way = Scrambles(first_points(problem), [None] * count, np.zeros(len(problem.times)))
+            state.under_way = Scrambles(self._starting_points(), [None] * count, np.zeros(len(problem.times)))
         self._march_level()
 
     @property
@@ -141,6 +142,17 @@ class Characteristics:
         self.state.under_way = plan
         self._march_level()
         return True
+
+    def _starting_points(self) -> int:
+        """Where the steps are very many, a cloud whose stages are mostly overhead would waste its time."""
+        points, like = first_points(self.problem), self._steps.like
+        while (
+            like.stages > _MANY_STAGES
+            and not like.broke_down
+            and stage_seconds(self.problem, 2 * points * self._neurons_per_point) < _OVERHEADS * SECONDS_PER_STAGE
+        ):
+            points *= 2
+        return points
 
     def _plan(self, excess: float, budget: float, later: float) -> Scrambles | None:
         level, done, design = self.level, self.state.done, self._design

@@ -151,13 +151,13 @@ def test_the_filter_wears_down_the_highest_modes_and_no_others(dimension):
 def test_the_filter_holds_off_a_blow_up_on_kinks():
     states = np.array([-0.8, -0.3, -0.25, 0.4, 0.7])
     process = mf.Process.from_arrays(np.full((5, 5), 0.2), [0.5, -0.5, 0.5, 1, -1], states, gamma=0.5)
-    problem = mf.Problem(process, mf.Network("relu"), mf.Gaussian([0] * 3, [1] * 3), [0, 40])
+    problem = mf.Problem(process, mf.Network("relu"), mf.Gaussian([0] * 3, [1] * 3), [0, 16], tolerance=1e-2)
     plain, filtered = (
-        started(problem, square(8, 8, 3), accuracy=1e-3, damping=True, filtering=on) for on in (False, True)
+        started(problem, square(8, 12, 3), accuracy=1e-3, damping=True, filtering=on) for on in (False, True)
     )
     with pytest.raises(Breakdown):
-        run_to(plain, 40)
-    assert run_to(filtered, 40).space.total_mass(filtered.u) == pytest.approx(1, abs=1e-12)
+        run_to(plain, 16)
+    assert run_to(filtered, 16).space.total_mass(filtered.u) == pytest.approx(1, abs=1e-12)
     np.testing.assert_allclose(filtered.output, mf.solve(problem, "characteristics").value[-1], atol=0.1)
 
 

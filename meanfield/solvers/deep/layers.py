@@ -16,6 +16,8 @@ from meanfield.arrays import Array
 from meanfield.model.network import Network
 from meanfield.neurons.features import Features
 
+_BLOCK, _FEW_INPUTS = 16, 8
+
 
 class Weights(NamedTuple):
     theta: Array  # (d, N): a of the last hidden layer, above w of the first
@@ -34,8 +36,19 @@ class Profile:
 
 
 def _applied(matrix: Array, rows: Array) -> Array:
-    """`matrix` times each of a few `rows`. BLAS is up to twice as fast with the large matrix on the left."""
-    return (matrix @ np.ascontiguousarray(rows.T)).T
+    """`matrix` times each of a few `rows`."""
+    return (_in_blocks(matrix, len(rows)) @ np.ascontiguousarray(rows).T).reshape(-1, len(rows)).T
+
+
+def _applied_backwards(matrix: Array, rows: Array) -> Array:
+    """The same for the transpose of `matrix`."""
+    return (_in_blocks(rows.T, len(rows)).mT @ _in_blocks(matrix, len(rows))).sum(axis=0)
+
+
+def _in_blocks(matrix: Array, inputs: int) -> Array:
+    """A view (blocks, rows, columns). For few `inputs`, small blocks spare BLAS its copy of the matrix."""
+    rows = _BLOCK if inputs <= _FEW_INPUTS and len(matrix) % _BLOCK == 0 else len(matrix)
+    return matrix.reshape(-1, rows, matrix.shape[1])
 
 
 class Pass:
@@ -58,7 +71,7 @@ class Pass:
         """bˡ, from the first layer to the last."""
         signals = [self.weights.theta[0] * self.slopes[-1]]
         for matrix, slope in zip(self.weights.middle[::-1], self.slopes[-2::-1], strict=True):
-            signals.append(slope * _applied(matrix.T, signals[-1] / self.width))
+            signals.append(slope * _applied_backwards(matrix, signals[-1] / self.width))
         return signals[::-1]
 
     def write_velocity(self, output_c: Array, inner_c: Array, out: Weights) -> None:
@@ -66,7 +79,7 @@ class Pass:
         np.matmul(output_c, self.features[-1], out=out.theta[0])
         np.matmul(self.inputs.T * inner_c, self.signals[0], out=out.theta[1:])
         for matrix, signal, below in zip(out.middle, self.signals[1:], self.features, strict=False):
-            np.matmul(signal.T * inner_c, below, out=matrix)
+            np.matmul(_in_blocks(signal.T * inner_c, len(below)), below, out=_in_blocks(matrix, len(below)))
 
     def tangent(self, direction: Weights) -> Array:
         """The derivative of `mean_output` along `direction`."""

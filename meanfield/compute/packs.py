@@ -25,6 +25,7 @@ type Lanes = Any
 inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 # Spliced code is typed as part of its caller, so it sees the caller's constants as constants.
 spliced = njit(inline="always")
+_LINE = 8  # numbers in a line of the cache
 _FAST = ("contract", "nsz")
 
 
@@ -131,6 +132,20 @@ def store(typing: Any, array: Any, offset: Any, pack: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = builder.bitcast(_address(context, builder, signature, args), pack.in_memory.as_pointer())
         builder.store(_unpadded(builder, args[2], pack), address, align=8)
+
+    return types.void(array, offset, pack), emit
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, offset: Any, pack: Any) -> Any:
+    """Ask for a pack of this width to be brought near the core. Any offset is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        first, number = _address(context, builder, signature, args), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [first.type, number, number, number])
+        ask = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for lane in range(0, pack.width, _LINE):  # for reading, into the second level, as data
+            builder.call(ask, [builder.gep(first, [number(lane)]), number(0), number(2), number(1)])
 
     return types.void(array, offset, pack), emit
 

@@ -44,7 +44,7 @@ class DensityStepper:
         frozen_mass = controls.frozen_mass if scheme.frozen_cells and not self.equation.is_noisy else None
         work = expected_work(grid, problem.initial, controls.visited, frozen_mass) if ranks.size > 1 else None
         # Only where no choice of a mesh rests on the work, which must be the same on every processor.
-        is_settled = (problem.mesh.cells is not None or frozen_mass is None) and not self.equation.is_noisy
+        is_settled = problem.mesh.cells is not None or frozen_mass is None
         lanes = min(ranks.gather(widest_lanes(grid))) if is_settled else LANES
         self.space = space = Space(grid, ranks, work, lanes)
         self.coupling = Coupling(self.equation, space, controls.skeleton, context.threads)

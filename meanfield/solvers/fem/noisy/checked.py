@@ -83,9 +83,9 @@ class CheckedStepper(DensityStepper):
         in_a = _raising("interval", degree, grid.degree) if grid.is_product else np.ones((1, 1))
         difference = high.space.zeros()
         for piece in high.space.pieces():
-            raised = in_a @ low.u[piece]
-            raised = in_w @ raised.reshape(*raised.shape[:3], -1)
-            difference[piece] = high.u[piece] - raised.reshape(difference[piece].shape)
+            theirs, own = low.space.by_interval(low.u)[piece], high.space.by_interval(high.u)[piece]
+            raised = in_w @ (theirs @ in_a.T).reshape(*theirs.shape[:2], -1)
+            high.space.by_interval(difference)[piece] = own - raised.reshape(own.shape)
         return high.region.norm(difference)
 
 

@@ -13,7 +13,7 @@ from functools import cache
 from typing import NamedTuple
 
 from meanfield.arrays import Array
-from meanfield.compute.packs import Lanes, load, peek, specialised, spliced, store, total, zeros
+from meanfield.compute.packs import Lanes, load, peek, prefetch, specialised, spliced, store, total, zeros
 from meanfield.solvers.fem.operator import transport_a, transport_w
 from meanfield.solvers.fem.operator.drive_free import applying
 from meanfield.solvers.fem.operator.drive_free.folding import AlongA, InCells
@@ -66,6 +66,14 @@ def _along_a(
     return transport_a.rate(speed, chunk, q, tables.line, tables.cells, tables.axis, work, size, pack, lane)
 
 
+@spliced
+def _last_neighbour(cell: int, cells: Cells, size: Sizes) -> int:
+    last = cell
+    for side in range(size.sides):
+        last = max(last, peek(cells.neighbour, cell * size.sides + side))
+    return last
+
+
 @cache
 def stage_kernel(size: Sizes) -> Callable[..., None]:
     width, lanes, is_product, has_drive_free = size.width, size.lanes, size.nodes > 1, size.volume > 0
@@ -87,6 +95,7 @@ def stage_kernel(size: Sizes) -> Callable[..., None]:
             for i in range(size.basis):
                 moments[cell, i] = 0.0
             work.is_open[low * lanes] = work.is_open[min(high * lanes, axis.intervals)] = 0.0
+            unseen = _last_neighbour(min(cell + 1, len(cells.neighbour) - 1), cells, size)
             for chunk in range(low - 1, high):
                 if chunk + 1 < high:  # a chunk needs the inflow from the next, so evaluation runs one ahead
                     _evaluate(u, cell, chunk + 1, tables, work, size, pack, lane)
@@ -107,10 +116,14 @@ def stage_kernel(size: Sizes) -> Callable[..., None]:
                     if has_drive_free:
                         weak += applying.tested(u, cell, chunk, i, in_cells, cells, size, pack)
                     here = start_of(u, cell, chunk, size) + i * width
+                    # The next cell is likely to be the first that touches these, and would wait for the memory.
+                    prefetch(out, start_of(u, cell + 1, chunk, size) + i * width, pack)
+                    prefetch(u, start_of(u, unseen, chunk, size) + i * width, pack)
                     new = load(u, here, pack) + blend.dt * peek(cells.inverse_mass, cell * size.basis + i) * weak
                     if has_drive_free and is_product:
                         new += blend.dt * applying.rate_along_a(u, cell, chunk, i, along_a, work, size, pack, lane)
                     if blend.kept != 0:
+                        prefetch(base, start_of(u, cell + 1, chunk, size) + i * width, pack)
                         new = blend.new * new + blend.kept * load(base, here, pack)
                     store(out, here, new)
                     moments[cell, i] += total(new * load(axis.moment, chunk * width, pack))

@@ -21,6 +21,7 @@ _LUCK = 8.0  # two levels can agree by chance, so a change is taken to fall by a
 _MARGIN = 0.08  # of the law's extent, on each side
 _MOST_WIDENING = 0.3  # of the box on each side, in one go: the drive changes with the box
 _MOST_BOXES = 16
+_MOST_LATER_WIDENING = 4.0  # of the first level's box. A law that outgrows this only seemed to fit, on too few nodes.
 
 
 class NotNormalisable(ArithmeticError):
@@ -41,10 +42,10 @@ def refine(problem: Problem) -> Refined:
     count = min(_FIRST_NODES.get(size, _FIRST_SOBOL_NODES), most / growth**2)
     reach = np.sqrt(2 * NEGLIGIBLE * problem.dynamics.noise / problem.dynamics.decay) * (1 + 2 * _MARGIN)
     solution, box = _boxed(problem, np.tile([-reach, reach], (size, 1)), int(count), None)
-    change = estimate = np.inf
+    change, estimate, widest = np.inf, np.inf, _MOST_LATER_WIDENING * np.ptp(box, axis=1).max()
     while (count := count * growth) <= most:
         before, last_change = solution, change
-        solution, box = _boxed(problem, box, int(count), before.unknowns)
+        solution, box = _boxed(problem, box, int(count), before.unknowns, widest)
         change = _distance(problem, solution, before)
         estimate = max(2 * change, last_change / _LUCK, np.finfo(float).eps)
         if estimate <= min(problem.tolerance, _ENOUGH if count * outputs < _CHEAP_ENTRIES else np.inf):
@@ -58,7 +59,7 @@ def _distance(problem: Problem, one: Solution, other: Solution) -> float:
     return float(max(in_value, np.abs(one.law.second_moment() / other.law.second_moment() - 1).max() / 10))
 
 
-def _boxed(problem: Problem, box: Array, count: int, guess: Array | None) -> tuple[Solution, Array]:
+def _boxed(problem: Problem, box: Array, count: int, guess: Array | None, widest: float = np.inf) -> tuple[Solution, Array]:
     """A solution whose law lies within its box, and the box that fits it."""
     for _ in range(_MOST_BOXES):
         solution = solve_on(problem, nodes_in(box, count), guess)
@@ -70,6 +71,8 @@ def _boxed(problem: Problem, box: Array, count: int, guess: Array | None) -> tup
             return solution, (box + wanted) / 2
         outwards = ((wanted - box) * [-1, 1]).clip(0, _MOST_WIDENING * width)
         box, guess = box + outwards * [-1, 1], solution.unknowns
+        if np.ptp(box, axis=1).max() > widest:
+            break
     raise NotNormalisable
 
 

@@ -123,7 +123,7 @@ class Breadth:
 
     def threads(self):
         """scaling.py has the mesh's."""
-        sharp = mf.Problem.from_file(CASE / "problem.toml", ["solve.tolerance=5e-5"])
+        sharp = mf.Problem.from_file(CASE / "problem.toml", ["solve.tolerance=3e-5"])
         jobs = {
             "`characteristics`": ("solve", sharp, "characteristics"),
             "`run`": ("run", problem(5000), "fem"),

@@ -7,7 +7,7 @@ from pathlib import Path
 from meanfield.analysis.cross_check import expected_seconds, with_cross_check
 from meanfield.compute.ranks import Ranks
 from meanfield.compute.shards import copy_durably
-from meanfield.compute.threads import thread_count
+from meanfield.compute.threads import thread_count, using_threads
 from meanfield.errors import InputError
 from meanfield.model.problem import Problem
 from meanfield.results.folder import load, read_summary
@@ -25,22 +25,19 @@ def execute(
 ) -> int:
     """Solve, and with a report also cross-check. Prints the outcome, and returns the exit code."""
     ranks = Ranks.world()
-    problem = ranks.each(read)
+    problem, threads = ranks.each(read), thread_count(threads, ranks.size)
     with showing_progress() as display:
         for note in problem.process.notes:
             display.say(f"note: {note}")
-        sequel = (
-            Sequel(with_cross_check, expected_seconds(problem) / thread_count(threads, ranks.size))
-            if with_report
-            else None
-        )
+        sequel = Sequel(with_cross_check, expected_seconds(problem) / threads) if with_report else None
         result = run_job(problem, method, ranks, display, output, sequel, threads)
     print(result)
     for failure in result.cross_check.failures if result.cross_check else []:
         print(f"{'':<15} {failure}")
     print(f"{'folder':<15} {output.folder}", flush=True)
     if with_report:
-        print(f"{'report':<15} {ranks.first(lambda: draw_report(output.folder, result))}")
+        with using_threads(threads):
+            print(f"{'report':<15} {ranks.first(lambda: draw_report(output.folder, result))}")
     if result.status != "ok":
         return NO_ANSWER
     return CHECK_FAILED if result.cross_check and not result.cross_check.passed else 0

@@ -3,13 +3,16 @@
 import multiprocessing
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextvars import copy_context
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import pairwise
 from numbers import Integral
 from typing import Any
+
+from threadpoolctl import threadpool_limits
 
 from meanfield.compute.launch import launched_ranks
 from meanfield.compute.limits import cores
@@ -23,6 +26,7 @@ class _Role(threading.local):
 
 
 _role = _Role()
+_granted: ContextVar[int | None] = ContextVar("granted", default=None)
 
 
 def thread_count(asked: int | None = None, ranks: int = 1) -> int:
@@ -31,10 +35,23 @@ def thread_count(asked: int | None = None, ranks: int = 1) -> int:
         if isinstance(asked, bool) or not isinstance(asked, Integral) or not 1 <= asked <= MOST_THREADS:
             raise InputError(f"threads is {asked!r}. Give a whole number from 1 to {MOST_THREADS:,}.")
         return int(asked)
+    if granted := _granted.get():
+        return granted
     if max(ranks, launched_ranks()) > 1 or multiprocessing.parent_process() is not None:
         return 1
     setting = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(cores(), int(setting)) if setting.isdecimal() and int(setting) else cores()
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    """Make `count` the default within the block. Our products are too small for BLAS's threads, so it gets one."""
+    token = _granted.set(count)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        _granted.reset(token)
 
 
 def side_by_side[T, R](work: Callable[[T], R], items: Iterable[T], threads: int) -> list[R]:

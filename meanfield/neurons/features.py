@@ -42,7 +42,7 @@ class Features:
     def partials(self, w: Array, slope: Array) -> Iterator[Array]:
         """∂σ/∂w_j (S, n) for each j, from the `slope` that `evaluate` gave."""
         for s, x in zip(self.inputs.T, w, strict=True):
-            yield slope * (s[:, None] if self.width is None else (s[:, None] - x) / self.width**2)
+            yield slope * (s[:, None] if self.width is None else s[:, None] / self.width**2 - x / self.width**2)
 
     def gradient_gram(self, w: Array, slope: Array, gain: Array) -> Array:
         """Σ_j of `gain`_j times each partial times its transpose, of shape (S, S)."""

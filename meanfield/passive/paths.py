@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from meanfield.arrays import Array
 from meanfield.compute.threads import side_by_side
 from meanfield.model.problem import Problem
 from meanfield.passive.block import Accuracy, Block, Scheme
+from meanfield.passive.field import Field
 from meanfield.passive.history import DriveHistory
 from meanfield.passive.kinks import has_kinks
 
@@ -18,9 +20,9 @@ FOR_PATHS = Accuracy(1e-6, of_each=True)  # below the error of the drive itself
 # A neuron that slides along a kink chatters by about the tolerance, and no order of scheme helps with that.
 _OVER_KINKS = Accuracy(1e-4, Scheme.THIRD_ORDER)
 
-_CACHED_NUMBERS = 1 << 17  # a megabyte, which each core of a usual processor has to itself
+_CACHED_NUMBERS = 1 << 20  # fits the last cache. In smaller blocks, threads mostly wait for the interpreter's lock.
 _NUMBERS_FOR_A_PARAMETER = 10  # the state, the slopes and temporaries
-_BLOCK_SIZES = (256, 8192)  # the first spreads Python's overhead
+_BLOCK_SIZES = (256, 16384)  # the first spreads Python's overhead
 _WORK_OF_A_PARAMETER = 4  # in a stage, in pairs of a neuron and a state
 _TRIAL = 128  # neurons that show what one costs
 
@@ -58,6 +60,14 @@ class Paths:
         work = (block.field.pairs / _TRIAL + block.field.stages * _WORK_OF_A_PARAMETER * problem.dimension) or 1.0
         return int(np.clip(2 ** np.floor(np.log2(pairs / work)), least, most))
 
+    @cached_property
+    def _summed_states(self) -> int:
+        """About how many a stage sums over, which are few where a skeleton spans the rest."""
+        theta = self.problem.initial.draw(_TRIAL, 0).T.copy()
+        field = Field(self.problem, _TRIAL, FOR_PICTURES.tolerance)
+        field(theta, np.zeros(self.problem.equation.size), np.empty_like(theta))
+        return field.pairs // _TRIAL
+
     def _usable(self, accuracy: Accuracy) -> Accuracy:
         return _OVER_KINKS if has_kinks(self.problem) else accuracy
 
@@ -72,7 +82,7 @@ class Paths:
         limit: Array | None = None,
     ) -> Array:
         problem, accuracy, kept = self.problem, self._usable(accuracy), list(rows)
-        fitting = _CACHED_NUMBERS // (problem.equation.size + _NUMBERS_FOR_A_PARAMETER * problem.dimension)
+        fitting = _CACHED_NUMBERS // (self._summed_states + _NUMBERS_FOR_A_PARAMETER * problem.dimension)
         size = int(np.clip(1 << fitting.bit_length() >> 1, *_BLOCK_SIZES))
         out: Array = np.empty((len(times), len(kept), len(state)), kind)
 

@@ -13,11 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
-
 from meanfield.compute.interrupt import CHECKPOINT_EVERY, Interrupt
 from meanfield.compute.ranks import Ranks
-from meanfield.compute.threads import thread_count
+from meanfield.compute.threads import thread_count, using_threads
 from meanfield.errors import InputError, Stopped
 from meanfield.model import checks
 from meanfield.model.problem import Problem
@@ -81,8 +79,7 @@ def run_job(
 ) -> Result:
     context = Context(ranks, display, threads=thread_count(threads, ranks.size))
     module = solver(method)
-    # The products here are too small for BLAS's threads, which would take the cores from ours.
-    with threadpool_limits(1), _marking_stops(problem, method):
+    with using_threads(context.threads), _marking_stops(problem, method):
         module.check(problem, ranks)
         if output is None:
             return _solve_in_scratch(problem, method, context)

@@ -6,6 +6,7 @@ nudged by a little white noise, and the response is scaled.
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -35,11 +36,16 @@ def linear_response(study: Study) -> WidthEffect | None:
     """
     variances, floors = [], []
 
-    def group(scramble: int) -> Array:
+    @cache
+    def tried(scramble: int) -> tuple[Cloud, Array, Array]:
         cloud = study.cloud(scramble)
         nudges = _SIZE / np.sqrt(len(cloud.weights)) * _nudges(study, cloud, np.random.default_rng(scramble))
         start = _values(study, cloud, 0.0)
         _require_linear(study, cloud, start, nudges[:_TRIED])
+        return cloud, nudges, start
+
+    def group(scramble: int) -> Array:
+        cloud, nudges, start = tried(scramble)
         changes = np.array([_values(study, cloud, nudge) - start for nudge in nudges])
         variances.append(np.mean(changes**2, axis=0) * len(cloud.weights) / _SIZE**2)
         floors.append(_step_error(study, start) ** 2 * len(cloud.weights) / _SIZE**2)
@@ -47,6 +53,8 @@ def linear_response(study: Study) -> WidthEffect | None:
 
     with suppress(_Nonlinear):
         if not study.is_rough:
+            for scramble in range(_LEAST_GROUPS):  # before the far greater work that any of them may void
+                tried(scramble)
             squared_gap = study.until_precise(group, _LEAST_GROUPS, WANTED_ERROR / 2)
             return WidthEffect(*(_above(max(floors), part) for part in (Estimate.of(np.array(variances)), squared_gap)))
     return None

@@ -11,25 +11,25 @@ _SWEEPS = 3  # of Jacobi's method. They leave an error far below what a W-method
 
 
 def hessians(flow: Flow, theta: Array, drive: Array) -> Array:
-    """∂v_i/∂θ_i (n, d, d) at a fixed `drive`, by differences in w. It is the Hessian of a g(w)."""
-    hessian, velocity = np.zeros((theta.shape[1], len(theta), len(theta))), flow.velocity(theta, drive)
+    """∂v_i/∂θ_i (d, d, n) at a fixed `drive`, by differences in w. It is the Hessian of a g(w)."""
+    hessian, velocity = np.zeros((len(theta), *theta.shape)), flow.velocity(theta, drive)
     for j in range(1, len(theta)):
         nudged, nudge = theta.copy(), _NUDGE * (np.abs(theta[j]) + _LEAST_WEIGHT)
         nudged[j] += nudge
-        hessian[:, :, j] = ((flow.velocity(nudged, drive) - velocity) / nudge).T
-    hessian[:, 1:, 0] = hessian[:, 0, 1:]
-    return np.nan_to_num(hessian + hessian.swapaxes(1, 2)) / 2
+        hessian[:, j] = (flow.velocity(nudged, drive) - velocity) / nudge
+    hessian[1:, 0] = hessian[0, 1:]
+    return np.where(np.isfinite(both := hessian + hessian.swapaxes(0, 1)), both / 2, 0.0)
 
 
 @compiled(error_model="numpy")
 def contractions(symmetric: Array) -> Array:
-    """(I − S)⁻¹ for the negative part S of each matrix (n, d, d). Expanding directions would give it a pole."""
-    count, size, _ = symmetric.shape
+    """(I − S)⁻¹ for the negative part S of each matrix (d, d, n). Expanding directions would give it a pole."""
+    size, _, count = symmetric.shape
     inverses, matrix, axes = np.zeros_like(symmetric), np.empty((size, size)), np.empty((size, size))
     for i in range(count):
         for p in range(size):
             for q in range(size):
-                matrix[p, q], axes[p, q] = symmetric[i, p, q], p == q
+                matrix[p, q], axes[p, q] = symmetric[p, q, i], p == q
         for _ in range(_SWEEPS):
             for p in range(size):
                 for q in range(p + 1, size):
@@ -39,7 +39,7 @@ def contractions(symmetric: Array) -> Array:
             factor = 1 / (1 - min(matrix[k, k], 0.0))
             for p in range(size):
                 for q in range(size):
-                    inverses[i, p, q] += factor * axes[p, k] * axes[q, k]
+                    inverses[p, q, i] += factor * axes[p, k] * axes[q, k]
     return inverses
 
 

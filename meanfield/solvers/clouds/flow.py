@@ -53,7 +53,7 @@ class Flow:
     def kernel(self, theta: Array, gain: Array | None = None, drives: Array | None = None) -> Array:
         """The tangent kernel (K, K), E[σσ] + E[a² ∇σ·∇σ], at a cost of O(n K²).
 
-        `gain` weighs each parameter's part, as (d,), or is a matrix for each neuron, as (n, d, d). With `drives`
+        `gain` weighs each parameter's part, as (d,), or is a matrix for each neuron, as (d, d, n). With `drives`
         (K, r) the kernel is multiplied by them on both sides, at a cost of O(n K r).
         """
         features, gain = self.equation.features, np.ones(len(theta)) if gain is None else gain
@@ -67,9 +67,12 @@ class Flow:
                 total += gain[0] * (sigma @ sigma.T)
                 total += features.gradient_gram(theta[1:, tile], slope * theta[0, tile], gain[1:])
             else:
-                gradients = (features.gradients(theta[:, tile], drives) * root[tile]).transpose(2, 0, 1)
-                moved = gain[:, None] * gradients if gain.ndim == 1 else gain[tile] @ gradients
-                total += np.tensordot(gradients, moved, axes=([0, 1], [0, 1]))
+                gradients, weights = features.gradients(theta[:, tile], drives), self.weights[tile]
+                if gain.ndim == 1:
+                    moved = np.outer(gain, weights)[:, None] * gradients
+                else:
+                    moved = np.einsum("jkn,ksn->jsn", gain[..., tile] * weights, gradients)
+                total += (gradients @ moved.mT).sum(axis=0)
         return self.ranks.sum(total)
 
     def kernel_times(self, theta: Array, drives: Array) -> Array:

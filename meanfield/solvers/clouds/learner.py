@@ -134,16 +134,16 @@ class CloudLearner(Learner):
         if self._is_curved:
             # In units of √gain the Jacobian is symmetric.
             root = np.sqrt(motion.gain)
-            scaled = np.outer(root, root)
-            inverse = contractions(dt * (scaled * hessians(self.flow, theta, drive) - np.diag(motion.decay)))
-            own, gain = inverse * np.outer(root, 1 / np.where(root > 0, root, 1.0)), inverse * scaled
+            scaled, decay = np.outer(root, root)[..., None], np.diag(motion.decay)[..., None]
+            inverse = contractions(dt * (scaled * hessians(self.flow, theta, drive) - decay))
+            own, gain = inverse * np.outer(root, 1 / np.where(root > 0, root, 1.0))[..., None], inverse * scaled
         else:
             own = 1 / (1 + dt * motion.decay)
             gain = own * motion.gain
 
         def damped(direction: Array) -> Array:
             columns = self._columns(direction)
-            columns = np.einsum("njk,kn->jn", own, columns) if self._is_curved else own[:, None] * columns
+            columns = np.einsum("jkn,kn->jn", own, columns) if self._is_curved else own[:, None] * columns
             return flattened(columns, bias_part * direction[-1])
 
         totals = np.ones(len(drive)) if drives is None else drives.sum(axis=0)

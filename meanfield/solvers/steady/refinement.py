@@ -59,7 +59,9 @@ def _distance(problem: Problem, one: Solution, other: Solution) -> float:
     return float(max(in_value, np.abs(one.law.second_moment() / other.law.second_moment() - 1).max() / 10))
 
 
-def _boxed(problem: Problem, box: Array, count: int, guess: Array | None, widest: float = np.inf) -> tuple[Solution, Array]:
+def _boxed(
+    problem: Problem, box: Array, count: int, guess: Array | None, widest: float = np.inf
+) -> tuple[Solution, Array]:
     """A solution whose law lies within its box, and the box that fits it."""
     for _ in range(_MOST_BOXES):
         solution = solve_on(problem, nodes_in(box, count), guess)

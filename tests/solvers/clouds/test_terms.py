@@ -112,7 +112,7 @@ def test_contractions_invert_the_negative_part(size, seed):
     matrices = np.random.default_rng(seed).standard_normal((5, size, size))
     rates, axes = np.linalg.eigh(matrices := matrices + matrices.swapaxes(1, 2))
     exact = axes / (1 - rates.clip(max=0))[:, None] @ axes.swapaxes(1, 2)
-    np.testing.assert_allclose(contractions(matrices), exact, atol=0.05 if size > 4 else 1e-3)
+    np.testing.assert_allclose(contractions(matrices.T.copy()).T, exact, atol=0.05 if size > 4 else 1e-3)
 
 
 def test_a_brownian_path_is_the_same_in_any_steps():

@@ -9,3 +9,6 @@ for size in 2, 3, 4:
     mf.solve(problem, "fem")
     if size < 4:  # with noise, the mesh has kernels of its own
         mf.solve(problem.replace(dynamics=mf.Dynamics(noise=0.1, decay=0.1)), "fem")
+
+# ReLU on many states has sums of its own, and a mesh after the first is filtered.
+mf.solve(mf.Problem(mf.builtins.ring(100), mf.Network("relu"), mf.Gaussian([0] * 3, [1] * 3), [20], 2e-3), "fem")

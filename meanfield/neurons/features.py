@@ -20,11 +20,11 @@ CACHED, _HELD = 1 << 20, 1 << 25
 
 class Features:
     def __init__(self, activation: str | Activation, inputs: Array, width: float | None) -> None:
-        self.inputs, self.width = _packed(inputs), width
+        self.inputs, self.width = packed(inputs), width
         self._activation = activation
         self._own = activation if isinstance(activation, Activation) else None
         self.kind = NAMES.index(activation) if isinstance(activation, str) else loops.TABULATED
-        self.form = self.kind, float(width or 0), _packed(np.pad(inputs, ((0, 0), (0, inputs.shape[1] % 2))))
+        self.form = self.kind, float(width or 0), packed(np.pad(inputs, ((0, 0), (0, inputs.shape[1] % 2))))
         found = (find_strides if self.kind in LOGISTIC else no_strides)(self.form[2])
         self._strides = tuple(found)  # numba reads a plain tuple's type sooner
         self.has_kinks = self._own.has_kinks if self._own else self.kind == RELU
@@ -87,8 +87,10 @@ class Features:
 class Responses:
     """Sums over a cloud with these `weights`. If it is small enough, σ is remembered for the last `theta`."""
 
+    table_work = 1.0  # of a table of σ on the states of `direct`, over that of an `output`
+
     def __init__(self, features: Features, weights: Array, whole: bool = True) -> None:
-        self.features, self.weights, self._states = features, _packed(weights), len(features.inputs)
+        self.features, self.weights, self._states = features, packed(weights), len(features.inputs)
         layers, count = 1 if features.kind in (*LOGISTIC, GAUSSIAN, RELU) else 2, _whole_packs(len(weights))
         if not whole or layers * self._states * count > (CACHED if features.cheap else _HELD):
             count = min(count, _whole_packs(_TILE // (layers * self._states)))
@@ -99,22 +101,22 @@ class Responses:
 
     def output(self, theta: Array) -> Array:
         """Σ_i weights_i a_i σ(s; w_i), of shape (S,)."""
-        out, packed = np.zeros(self._states), _packed(theta)
+        out, columns = np.zeros(self._states), packed(theta)
         for start, stop in self._tiles:
-            self.features.fill(self._table, packed, start, stop, self.weights, out)
-        self._hold(theta, packed)
+            self.features.fill(self._table, columns, start, stop, self.weights, out)
+        self._hold(theta, columns)
         return out
 
     def velocity(self, theta: Array, c: Array, out: Array | None = None) -> Array:
         """∇_θ (a Σ_s c_s σ(s; w)), of shape (d, n)."""
-        out, c = np.empty(theta.shape) if out is None else out, _packed(c)
+        out, c = np.empty(theta.shape) if out is None else out, packed(c)
         for tile in self._filled(theta):
             loops.write_velocities(*tile, c, out)
         return out
 
     def tangent(self, theta: Array, direction: Array) -> Array:
         """The derivative of `output` as the neurons move along `direction` (d, n)."""
-        out, direction = np.zeros(self._states), _packed(direction)
+        out, direction = np.zeros(self._states), packed(direction)
         for tile in self._filled(theta):
             loops.add_tangents(*tile, self.weights, direction, out)
         return out
@@ -143,22 +145,22 @@ class Responses:
         return self._held_tiles if theta is self._held else self._filling(theta)
 
     def _filling(self, theta: Array) -> Iterator[_Tile]:
-        packed, self._held, unused = _packed(theta), None, np.zeros(self._states)
+        columns, self._held, unused = packed(theta), None, np.zeros(self._states)
         for start, stop in self._tiles:
-            self.features.fill(self._table, packed, start, stop, self.weights, unused)
-            yield *self.features.form, self._table, packed, start, stop
-        self._hold(theta, packed)
+            self.features.fill(self._table, columns, start, stop, self.weights, unused)
+            yield *self.features.form, self._table, columns, start, stop
+        self._hold(theta, columns)
 
-    def _hold(self, theta: Array, packed: Array) -> None:
+    def _hold(self, theta: Array, columns: Array) -> None:
         if len(self._tiles) == 1:
-            self._held, self._held_tiles = theta, [(*self.features.form, self._table, packed, *self._tiles[0])]
+            self._held, self._held_tiles = theta, [(*self.features.form, self._table, columns, *self._tiles[0])]
 
 
 def _whole_packs(count: int) -> int:
     return max(1, -(-count // loops.PACK)) * loops.PACK
 
 
-def _packed(array: Array) -> Array:
+def packed(array: Array) -> Array:
     """One array type for the compiled loops, so that each is compiled once."""
-    packed = np.ascontiguousarray(array, np.float64)
-    return packed if packed.flags.writeable else packed.copy()
+    array = np.ascontiguousarray(array, np.float64)
+    return array if array.flags.writeable else array.copy()

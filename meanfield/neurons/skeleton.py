@@ -9,6 +9,7 @@ import numpy as np
 
 from meanfield.arrays import Array
 from meanfield.neurons.features import Features, Responses
+from meanfield.neurons.sectors import SectorResponses
 
 CLOUD_ACCURACY = 1e-11
 _WORTH_TRYING, _WORTH_TRYING_FOR_CLOUDS = 40, 600  # states
@@ -101,6 +102,8 @@ def responses(
 
     Where ranks share the cloud, `largest` takes the maximum over them, and `output` is then collective.
     """
+    if SectorResponses.suit(features):
+        return SectorResponses(features, weights)
     many = len(features.inputs) >= _WORTH_TRYING_FOR_CLOUDS and not features.has_kinks
     return (
         SkeletalResponses(features, weights, accuracy, largest) if many and not exact else Responses(features, weights)
@@ -112,6 +115,8 @@ class SkeletalResponses:
 
     Each output is also summed directly on a few other states. Where those disagree, all states are used.
     """
+
+    table_work = 1.0
 
     def __init__(self, features: Features, weights: Array, accuracy: float, largest: Callable[[Array], Array]) -> None:
         self._features, self._weights, self._accuracy, self._largest = features, weights, accuracy, largest

@@ -29,7 +29,7 @@ class Field:
         if len(state) > self._dimension:
             laplacian = self._laplacian(sums.features.inputs, sums.features.width, theta[1:], sums.table(theta), c)
             out[-1] = motion.gain[1] * theta[0] * laplacian - motion.decay.sum()
-        self.stages, self.pairs = self.stages + 1, self.pairs + theta.shape[1] * len(c)
+        self.stages, self.pairs = self.stages + 1, self.pairs + theta.shape[1] * sums.counted_states
 
     def _laplacian(self, inputs: Array, width: float | None, w: Array, table: Array, c: Array) -> Array:
         """Δg = Σ_s c_s Δσ(s; w), from the `table` of f above f′."""

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from meanfield.compute.interrupt import CHECKPOINT_EVERY, Interrupt
 from meanfield.compute.ranks import Ranks
 from meanfield.compute.threads import thread_count, using_threads

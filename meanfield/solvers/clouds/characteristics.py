@@ -58,7 +58,8 @@ def finish(solution: Characteristics) -> Result:
 def _result(solution: Characteristics) -> Result:
     problem, level = solution.problem, solution.level
     frames, neurons = solution.frames(level.points), neuron_count(problem, level.points)
-    advice = "" if level.fault else f"{solution.obstacle} {scale_hint(problem)}"
+    by_steps = f"Shorter time steps no longer lower the error: try {level.looser_than(problem.tolerance)}."
+    advice = "" if level.fault else f"{solution.obstacle or by_steps} {scale_hint(problem)}"
     series = {"standard_error": level.sampling_error / STANDARD_ERRORS}
     series["step_error"] = np.nan_to_num(level.uncertainty - level.sampling_error, nan=np.inf, posinf=np.inf)
     return conclude(

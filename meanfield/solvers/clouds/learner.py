@@ -152,7 +152,7 @@ class CloudLearner(Learner):
     def linearise_stages(self, size: int, reduced: bool) -> float:
         products = size * (_STAGES_PER_MODE if reduced else _STAGES_PER_OUTPUT)
         if not self._is_curved:
-            return _TABLE_STAGES + products
+            return (_TABLE_STAGES + products) * self.flow.responses.table_work
         parameters = self._shape[0]
         per_neuron = _CURVATURE_PAIRS * parameters**2 / (self.problem.equation.size + 4 * parameters)
         return _TABLE_STAGES + products * (1 if reduced else parameters) + parameters + per_neuron

@@ -89,6 +89,10 @@ class Level:
         times = [run.diverged_at for run in self.tracks if run.diverged_at is not None]
         return float(np.median(times)) if len(times) == len(self.tracks) and not self.fault else None
 
+    def looser_than(self, tolerance: float) -> str:
+        """The option for a tolerance that this level would meet."""
+        return f"--set solve.tolerance={min(0.5, 2 * self.uncertainty.max(initial=tolerance)):.1e}"
+
     @cached_property
     def drive_history(self) -> DriveHistory | None:
         """c(t), as the mean over the scrambles that recorded it."""

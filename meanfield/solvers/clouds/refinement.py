@@ -196,7 +196,7 @@ class Characteristics:
     def _affordable(self, points: int, scrambles: int, budget: float, wanted: int) -> bool:
         """If not, the obstacle says what would do for the `wanted` number of scrambles of the present size."""
         problem, level = self.problem, self.level
-        looser = f"--set solve.tolerance={min(0.5, 2 * level.uncertainty.max(initial=problem.tolerance)):.1e}"
+        looser = level.looser_than(problem.tolerance)
         clouds = min(self.context.threads, SCRAMBLES) if self.context.ranks.size == 1 else 1
         if clouds * cloud_bytes(self._neurons_per_point * points, problem.dimension) > self._memory:
             self.obstacle = f"More points do not fit in memory: use more nodes or fewer threads, or try {looser}."

@@ -28,6 +28,7 @@ from meanfield.solvers.fem.adapt.planning import SKELETON_SHARE, Planner, freedo
 from meanfield.solvers.fem.adapt.policy import Stop
 from meanfield.solvers.fem.adapt.refinement import Refinement, Search
 from meanfield.solvers.fem.noisy import method as noisy
+from meanfield.solvers.fem.operator.sigma import counted_states
 from meanfield.solvers.fem.space import LANES
 from meanfield.solvers.fem.stepper import StepperState
 from meanfield.solvers.verdict import DIVERGENCE_ADVICE, conclude
@@ -199,4 +200,4 @@ def _size(problem: Problem) -> tuple[int, float]:
         neurons = problem.initial.draw(_SKELETON_NEURONS, 0)
         box = np.column_stack([neurons.min(axis=0), neurons.max(axis=0)]) if mesh.box is None else np.array(mesh.box)
         states = len(skeleton(problem.features, box, neurons, SKELETON_SHARE * problem.tolerance)[0])
-    return dofs, cost.memory(cell, mesh.degree, cells, a_unknowns, states)
+    return dofs, cost.memory(cell, mesh.degree, cells, a_unknowns, counted_states(problem.features, states))

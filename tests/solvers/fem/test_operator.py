@@ -16,6 +16,7 @@ import meanfield as mf
 from meanfield.mesh.basis import SIMPLICES, basis, lagrange, quadrature
 from meanfield.mesh.grid import Grid, positions
 from meanfield.neurons.skeleton import skeleton
+from meanfield.solvers.fem.operator.sigma import RunningSums, Table, at_nodes
 from meanfield.solvers.fem.operator.tables import facets
 from meanfield.solvers.fem.partition import create_mesh
 
@@ -191,3 +192,13 @@ def test_a_few_states_span_tanh_on_many_but_not_relu():
     assert len(states) < 45
     assert np.abs(expansion @ sigma[states] - sigma).max() < 2e-5
     assert skeleton(case("ring-relu").features, box, visited, 1e-6)[1] is None
+
+
+@pytest.mark.parametrize("is_product", [True, False])
+def test_running_sums_stand_for_the_table_of_relu(is_product):
+    features, rng = case("ring-relu").features, np.random.default_rng(0)
+    nodes, weights, c = rng.normal(size=(50, 3 - is_product)), rng.normal(size=50), rng.normal(size=700)
+    table, sums = Table(features, nodes, is_product, 1), at_nodes(features, nodes, is_product, 1)
+    assert isinstance(sums, RunningSums)
+    np.testing.assert_allclose(sums.over_nodes(weights), table.over_nodes(weights), atol=1e-11)
+    np.testing.assert_allclose(sums.over_states(c), table.over_states(c), atol=1e-11)

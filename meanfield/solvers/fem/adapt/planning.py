@@ -18,6 +18,7 @@ from meanfield.solvers.fem.adapt.meshes.fans import FarSizer, KinkSizer
 from meanfield.solvers.fem.adapt.meshes.prescribed import file_grid, uniform_grid
 from meanfield.solvers.fem.adapt.pilot import Pilot
 from meanfield.solvers.fem.adapt.policy import Freedom, Refine
+from meanfield.solvers.fem.operator.sigma import counted_states
 from meanfield.solvers.fem.stepper import Controls
 
 SKELETON_SHARE = 1e-3  # of the tolerance, to which a few states must span σ on the rest
@@ -71,7 +72,7 @@ class Planner:
         return make_plan(name, self.problem, grid, self.film_times, self.pilot.scale, self.freedom, retry)
 
     def cost(self, grid: Grid) -> cost.Cost:
-        return cost.predict(grid, self.pilot, len(self._skeleton[0]), _scheme(self.problem, self.freedom).damping)
+        return cost.predict(grid, self.pilot, self._states, _scheme(self.problem, self.freedom).damping)
 
     def controls(self, plan: Plan) -> Controls:
         return Controls(
@@ -83,6 +84,10 @@ class Planner:
             skeleton=self._skeleton,
             visited=self.pilot.theta,
         )
+
+    @property
+    def _states(self) -> int:
+        return counted_states(self.problem.features, len(self._skeleton[0]))
 
     @cached_property
     def _skeleton(self) -> tuple[Array, Array | None]:
@@ -119,7 +124,7 @@ class Planner:
         for allowance in _ALLOWANCES:
             if (grid := self._grid(sizer, allowance)).dofs >= least:
                 grids.setdefault(grid.dofs, grid)
-            if grid.dofs >= wanted or cost.memory_of(grid, len(self._skeleton[0])) > self._memory:
+            if grid.dofs >= wanted or cost.memory_of(grid, self._states) > self._memory:
                 break
         return list(grids.values())[::-1]
 

@@ -1,10 +1,10 @@
 """The two ends of the coupling through V: from the density to the output, and from the drive c to the velocity.
 
-Both use one table: σ at the nodes of a continuous interpolant, on as few states as span the rest.
+Both use σ at the nodes of a continuous interpolant, on as few states as span the rest.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
@@ -12,17 +12,16 @@ import numpy as np
 from meanfield.arrays import Array
 from meanfield.compute.compiling import compiled
 from meanfield.compute.packs import larger, load, magnitude, peek, specialised, store, total, zeros
-from meanfield.compute.shards import pieces
-from meanfield.compute.threads import shares, side_by_side
+from meanfield.compute.threads import side_by_side
 from meanfield.mesh.basis import BOXES, SIMPLICES, lagrange, lagrange_table
 from meanfield.mesh.grid import are_affine, determinants, jacobians
 from meanfield.model.equation import Equation
+from meanfield.solvers.fem.operator import sigma
 from meanfield.solvers.fem.operator.layout import Velocity
 from meanfield.solvers.fem.operator.tables import SIMPLEX_MARGIN, facets
 from meanfield.solvers.fem.space import Space
 
 _PACK = 4
-PRODUCTS_PER_THREAD = 400_000  # multiplications: with fewer, waking a thread takes about as long as its share
 
 
 class Coupling:
@@ -36,11 +35,8 @@ class Coupling:
         self.space, self.alpha, self.threads = space, equation.alpha, threads
         grid, partition, degree = space.grid, space.partition, space.grid.interpolant_degree
         nodes, self.numbers = partition.continuous_nodes(degree)
-        features, gain = equation.features.on(states), equation.motion.gain
-        self.table = np.empty((len(states), len(nodes)))
-        for piece in pieces(len(nodes), 16 * len(states)):
-            x = nodes[piece].T
-            self.table[:, piece] = features.evaluate(x)[0] if grid.is_product else x[0] * features.evaluate(x[1:])[0]
+        self._sigma = sigma.at_nodes(equation.features.on(states), nodes, grid.is_product, threads)
+        self._node_count, gain = len(nodes), equation.motion.gain
 
         # Points are handled in packs: the volume's, then the facets', each padded with weightless copies.
         rule, in_cell = facets(grid.cell, grid.degree), space.basis.points
@@ -64,32 +60,25 @@ class Coupling:
             *(np.empty((cells, *shape)) for shape in ([len(volume)], [size, len(volume)], [len(surface)]))
         )
         self.speeds = np.empty((cells, 3))  # the largest |g|, cells crossed in unit time at |a| = 1, and |∇g|²
-        self._g = np.empty(len(nodes))
-        self._node_shares = self._shares(len(nodes), len(states))
-        self._cell_shares = self._shares(cells, self._sample.size // 2)
+        self._cell_shares = sigma.worthwhile_shares(cells, self._sample.size // 2, threads)
 
     def output(self, moments: Array) -> Array:
         """α ∫ a σ dν (K,), from ∫ a ρ da (owned cells, basis). Collective."""
         space = self.space
         at_points = moments if space.grid.cell in BOXES else moments @ space.basis.at_points.T
         at_nodes = (at_points * space.measure[: space.owned]) @ self._to_nodes
-        nodal = _add_up(at_nodes, self.numbers, self.table.shape[1])
-        parts = side_by_side(lambda nodes: self.table[:, nodes] @ nodal[nodes], self._node_shares, self.threads)
-        output = self.alpha * space.ranks.sum(sum(parts, np.zeros(len(self.table))))
+        nodal = _add_up(at_nodes, self.numbers, self._node_count)
+        output = self.alpha * space.ranks.sum(self._sigma.over_nodes(nodal))
         return output if self.expansion is None else self.expansion @ output
 
     def drive(self, drive: Array) -> None:
         """Set `velocity` and `speeds`, with the rates of the parameters in them, for the drive α c (K,)."""
         c = (drive if self.expansion is None else drive @ self.expansion) / self.alpha
-        side_by_side(lambda nodes: np.matmul(c, self.table[:, nodes], self._g[nodes]), self._node_shares, self.threads)
-        side_by_side(self._fill_cells, self._cell_shares, self.threads)
+        side_by_side(partial(self._fill_cells, self._sigma.over_states(c)), self._cell_shares, self.threads)
 
-    def _fill_cells(self, cells: slice) -> None:
+    def _fill_cells(self, g: Array, cells: slice) -> None:
         geometry = self._sample, self._metric, self._volume, *self._rules
-        self._fill(cells.start, cells.stop, self._g, self.numbers, *geometry, *self.velocity, self.speeds)
-
-    def _shares(self, count: int, products: int) -> list[slice]:
-        return shares(count, int(np.clip(count * products // PRODUCTS_PER_THREAD, 1, self.threads)))
+        self._fill(cells.start, cells.stop, g, self.numbers, *geometry, *self.velocity, self.speeds)
 
 
 def _padded(rows: Array, mode: Literal["edge", "constant"]) -> Array:

@@ -109,7 +109,7 @@ def reach(spec, neurons=4000, steps=1500, margin=1.75):
     return np.column_stack([low, high]) + np.outer((margin - 1) * (high - low) / 2, [-1, 1])
 
 
-def converged(spec, uncertainty, most_points=1e6):
+def converged(spec, uncertainty, most_points=2e6):
     """The finest solution, and its distance in V from the one before, which has a smaller box and fewer points."""
     box, points, before = reach(spec), np.full(len(spec["mean"]), 56 if len(spec["mean"]) == 2 else 40), None
     while True:

@@ -1,6 +1,6 @@
 """Random noisy problems on the mesh, against the independent solver of noise_spectral.py.
 
-    python benchmarks/noise_sweep.py             # seeds 0 to 49
+    python benchmarks/noise_sweep.py             # seeds 0 to 51, of which the reference can judge 50
     python benchmarks/noise_sweep.py 3 7 --keep /tmp/references
 
 Exits with 1 if an `ok` is above its tolerance, if more than 4 % are not `ok`, or if a steady state is unstable.
@@ -83,10 +83,10 @@ def stability(problem):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("seeds", nargs="*", type=int, default=range(50))
+    parser.add_argument("seeds", nargs="*", type=int, default=range(52))
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the references for the next time")
     parser.add_argument("--no-steady", action="store_true", help="skip the steady states")
-    options, wrong, missed, unstable = parser.parse_args(), 0, 0, 0
+    options, wrong, missed, unstable, unjudged = parser.parse_args(), 0, 0, 0, []
     print("| Seed | σ | d | Tolerance | Status | Estimate | Error | ± | In L¹ | Error | Unknowns | Work, s | Steady |")
     print("|---" * 13 + "|")
     for seed in options.seeds:
@@ -101,7 +101,10 @@ def main():
                 ratio = result.density(result.time[-1], exact["points"]) / exact["density"]
                 in_density = result.density_error[-1], 2 * (1 - ratio).clip(0).mean()
         steady = "" if options.no_steady else stability(problem)
-        wrong += result.status == "ok" and error > problem.tolerance + uncertainty
+        if uncertainty > problem.tolerance / 2:
+            unjudged.append(seed)
+        else:
+            wrong += result.status == "ok" and error > problem.tolerance
         missed, unstable = missed + (result.status != "ok"), unstable + (steady == "UNSTABLE")
         figures = [f"{x:.1e}" for x in (result.error_estimate, error, uncertainty, *in_density)]
         row = [seed, spec["activation"], problem.dimension, f"{problem.tolerance:.0e}", result.status, *figures]
@@ -109,6 +112,7 @@ def main():
         print(f"| {' | '.join(map(str, row))} |", flush=True)
     count = len(options.seeds)
     print(f"\n{count - missed} of {count} are ok, {wrong} of them above the tolerance; {unstable} unstable.")
+    print(f"The reference is too uncertain to judge these seeds: {unjudged}.")
     return int(bool(wrong or unstable or missed > 0.04 * count))
 
 

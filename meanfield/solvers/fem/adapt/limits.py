@@ -5,7 +5,7 @@ from meanfield.model.problem import Mesh, Problem
 MAX_DIMENSION = 4  # DOLFINx meshes three, and a is the fourth
 MAX_OUTPUTS = 20_000  # σ is tabulated on every node for each
 USUAL_MESH_SECONDS = 3.0  # nominal, for the progress bar until a pilot has said more
-_FAIR_WAIT, _FAIR_RATIO = 20.0, 2.5  # a density on a mesh is worth a short wait, but not a long one
+_FAIR_WAIT, _FAIR_RATIO = 17.0, 2.5  # a density on a mesh is worth a short wait, but not a long one
 FAIR_PILOT = 30.0  # nominal seconds. A mesh costs many times its pilot, so after a dearer one it is never fair.
 
 

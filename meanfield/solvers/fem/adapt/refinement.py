@@ -229,7 +229,8 @@ class Refinement:
         reference, left, next_mesh = self.reference, self._means.seconds, _NEXT_MESH * self.search.work[-1]
         if self.planner.freedom is Freedom.NOTHING or next_mesh > left:
             next_mesh = np.inf
-        budget = max(reference.work + _REFERENCE_SHARE * left, _REFERENCE_SHARE * self.problem.budget)
+        share = 1.0 if np.isinf(next_mesh) else _REFERENCE_SHARE  # the rest is kept for the next mesh
+        budget = max(reference.work + share * left, _REFERENCE_SHARE * self.problem.budget)
         budget = reference.work + left if self.frugal else budget
         in_levels = next_mesh / reference.level_work if reference.level_work else np.inf
         return self._comparison().request(self.errors(attempt), in_levels, budget)

@@ -13,7 +13,7 @@ from meanfield.neurons.strides import find_strides, no_strides
 type _Tile = tuple[int, float, Array, Array, Array, int, int]
 """The arguments that the compiled loops start with."""
 
-_TILE = 1 << 16  # entries of a table that is filled and read piece by piece
+_TILE = 1 << 17  # entries of a table that is filled and read piece by piece
 # Entries of a whole table that is quicker to read than a cheap f is to compute again, and than a costly one.
 CACHED, _HELD = 1 << 20, 1 << 25
 

@@ -20,7 +20,10 @@ class CloudStepper(LearningStepper[Any]):
     @property
     def theta(self) -> Array:
         """(d, n)"""
-        return self.learner.theta(self.y)
+        return self.theta_in(self.y)
+
+    def theta_in(self, y: Array) -> Array:
+        return self.learner.theta(y)
 
     @property
     def weights(self) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -38,6 +39,7 @@ class Neurons(Stepper, Protocol):
     def keys(self) -> Array: ...
     @property
     def shared(self) -> Shared: ...
+    def theta_in(self, y: Array) -> Array: ...
 
 
 @dataclass(eq=False)
@@ -90,10 +92,11 @@ def track[S: Neurons](
     ranks, saved = context.ranks, {float(t): k for k, t in enumerate(problem.times)}
     filmed = set() if film is None else set(map(float, film))
     stops = np.unique([0.0, *saved, *filmed, *(recording_stops(problem) if record_drive else ())])
-    glancing: AdaptiveStepper | None = stepper if isinstance(stepper, AdaptiveStepper) and not show_neurons else None
+    glancing: AdaptiveStepper | None = stepper if isinstance(stepper, AdaptiveStepper) else None
     if glancing:  # landing on every time of the film would double its steps
         needed = np.isin(stops, [0.0, *problem.times, *(recording_stops(problem) if record_drive else ())])
         glancing.glances, stops = stops[~needed], stops[needed]
+    chosen = cache(lambda: _evenly_by_weight(stepper.weights, ranks))
     unit = stops[-1] / _EFFORT_RANGE or 1.0
 
     def fresh() -> Track:
@@ -103,10 +106,16 @@ def track[S: Neurons](
         if seen.recorder:
             seen.recorder.add(problem.equation, stepper.time, stepper.output, stepper.shared)
 
+    def add_frame(time: float, theta: Array, output: Array) -> None:
+        seen.film_time.append(time)
+        seen.film_output.append(output)
+        if show_neurons:
+            shown = theta.T[chosen()].clip(-1e38, 1e38).astype(np.float32)
+            seen.film_neurons.append(np.concatenate(ranks.gather(shown)))
+
     def after_step(stepper: S) -> None:
-        for time, output in glancing.glanced if glancing else []:
-            seen.film_time.append(time)
-            seen.film_output.append(output)
+        for time, y, output in glancing.glanced() if glancing else []:
+            add_frame(time, stepper.theta_in(y), output)
             if seen.recorder and time < stepper.time:
                 seen.recorder.add(problem.equation, time, output, seen.recorder.shared or stepper.shared)
         record(stepper)
@@ -123,11 +132,7 @@ def track[S: Neurons](
             if frames:
                 ranks.write(frames / str(saved[time]), stepper.keys, {"theta": theta.T, "weight": weights})
         if time in filmed:
-            seen.film_time.append(time)
-            seen.film_output.append(stepper.output)
-            if show_neurons:
-                shown = theta.T[_evenly_by_weight(weights, ranks)].clip(-1e38, 1e38).astype(np.float32)
-                seen.film_neurons.append(np.concatenate(ranks.gather(shown)))
+            add_frame(time, theta, stepper.output)
 
     def effort(time: float) -> float:
         return np.log1p(time / unit) / np.log1p(_EFFORT_RANGE)

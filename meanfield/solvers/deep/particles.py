@@ -31,7 +31,10 @@ class _WithNeurons(LearningStepper[Any]):
 
     @property
     def theta(self) -> Array:
-        return self.learner.weights(self.y).theta[:, self.keys]
+        return self.theta_in(self.y)
+
+    def theta_in(self, y: Array) -> Array:
+        return self.learner.weights(y).theta[:, self.keys]
 
     @property
     def weights(self) -> Array:

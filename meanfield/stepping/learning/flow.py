@@ -1,6 +1,7 @@
 """The exact flow of a learner, in steps that adapt to their error."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -58,8 +59,7 @@ class AdaptiveStepper(LearningStepper[FlowState]):
 
     slope: Array  # dy/dt, without the noise
     _longest_step = math.inf
-    glances: Array  # times at which only the output is wanted. Steps of high order pass over them.
-    glanced: list[tuple[float, Array]]  # those of the last step, with their outputs
+    glances: Array  # times that are only looked at. Steps of high order pass over them.
 
     def __init__(
         self,
@@ -77,7 +77,8 @@ class AdaptiveStepper(LearningStepper[FlowState]):
         self._implicit, self._high_order = ROS2 if self.is_rough else ROS34PW2, DormandPrince()
         self._path: tuple[int, BrownianPath] | None = None
         self.state = FlowState(float(time), *self._begin(y, shared), reviewed_at=time, span_start=time)
-        self.glances, self.glanced = np.empty(0), []
+        self.glances = np.empty(0)
+        self._passed: tuple[float, Callable[[float], Array] | None] = time, None  # the last step's start and path
         self.move(y)
         self.state.dt = _FIRST_REACH / max(self.stiffness(), 1e-300)
 
@@ -123,7 +124,7 @@ class AdaptiveStepper(LearningStepper[FlowState]):
         state.seconds += self._step_cost(scheme, state.implicit) * self.learner.stage_seconds
         state.tries += 1
         if accepted:
-            self.glanced = [(t, self._output_within(step, (t - state.time) / dt)) for t in ahead[ahead <= end].tolist()]
+            self._passed = state.time, step.within
             self.y, self.slope, self.output = step.y, step.slope, step.output
             if force is not None:
                 state.span_done = (state.span_done + share) % 1
@@ -135,11 +136,16 @@ class AdaptiveStepper(LearningStepper[FlowState]):
         if state.tries % _REVIEW_EVERY == 0:
             self._review(max(until, self.problem.times[-1]))
 
-    def _output_within(self, step: Step, fraction: float) -> Array:
-        if step.within is None or fraction == 1:
-            return step.output
-        self.state.seconds += _OUTPUT_STAGES * self.learner.stage_seconds
-        return self.learner.output(step.within(fraction))
+    def glanced(self) -> Iterator[tuple[float, Array, Array]]:
+        """The time, y and the output at each of the `glances` in the step just taken. Collective."""
+        start, within = self._passed
+        for time in self.glances[(start < self.glances) & (self.glances <= self.time)].tolist():
+            if within is None or time == self.time:
+                yield time, self.y, self.output
+            else:
+                self.state.seconds += _OUTPUT_STAGES * self.learner.stage_seconds
+                y = within((time - start) / (self.time - start))
+                yield time, y, self.learner.output(y)
 
     def _field(self, y: Array, out: Array) -> Array:
         output = self.learner.output(y)

@@ -21,10 +21,10 @@ def test_the_error_within_a_step_is_of_fifth_order():
 def test_a_film_that_is_passed_over_equals_one_that_is_landed_on():
     problem = case("ring-tanh")
     film, cloud = default_film_times(problem), Cloud.of(problem.initial.draw(256, 0))
-    passed, landed = (
-        track("", problem, FlowStepper(problem, cloud, 1e-5), Context(), film, show_neurons=show)
-        for show in (False, True)
-    )
+    passed = track("", problem, FlowStepper(problem, cloud, 1e-5), Context(), film, show_neurons=True)
+    saving = problem.replace(times=film)
+    landed = track("", saving, FlowStepper(saving, cloud, 1e-5), Context(), film, show_neurons=True)
     assert passed.film_time == landed.film_time == film.tolist()
     np.testing.assert_allclose(passed.film_output, landed.film_output, atol=1e-4)
+    np.testing.assert_allclose(passed.film_neurons, landed.film_neurons, atol=5e-3)
     assert passed.stages < 0.9 * landed.stages

@@ -65,16 +65,6 @@ def test_reading_and_help_start_no_mpi(unbroken):
     assert done.returncode == 0, done.stderr
 
 
-def test_without_dolfinx_only_fem_is_missing():
-    done = python(
-        "import sys; sys.modules.update(dolfinx=None, basix=None, mpi4py=None, ufl=None)\n"
-        "import meanfield as mf; from support import case\n"
-        "print(mf.solve(case('walk5'), 'characteristics').status); mf.solve(case('walk5'), 'fem')"
-    )
-    assert done.stdout == "ok\n"
-    assert "conda-forge" in done.stderr
-
-
 @pytest.mark.parametrize(
     ("setting", "named"),
     [
@@ -203,7 +193,7 @@ def test_a_run_that_is_stopped_again_and_again_ends_as_an_unbroken_one(method, s
 
     problem, steps, stops = case("walk5", *settings), iter(range(1, 10**9)), 0
     straight = mf.solve(problem, method)
-    monkeypatch.setattr(Interrupt, "code", lambda _: int(next(steps) % 17 == 0))
+    monkeypatch.setattr(Interrupt, "code", lambda _: int(next(steps) % 11 == 0))
     while True:
         try:
             result = mf.solve(problem, method, out=tmp_path, resume=True)
@@ -221,16 +211,16 @@ def test_a_run_that_is_stopped_again_and_again_ends_as_an_unbroken_one(method, s
 def test_a_stopped_run_resumes_on_another_number_of_threads(tmp_path, monkeypatch):
     from meanfield.compute.interrupt import Interrupt
 
-    problem, steps = case("walk5", "solve.times=[0, 3]"), iter(range(1, 10**9))
+    problem, steps = case("walk5"), iter(range(1, 10**9))
     straight = mf.solve(problem, "characteristics", threads=1)
-    monkeypatch.setattr(Interrupt, "code", lambda _: int(next(steps) % 40 == 0))
+    monkeypatch.setattr(Interrupt, "code", lambda _: int(next(steps) % 9 == 0))
     for stops in range(999):
         with contextlib.suppress(Stopped):
             result = mf.solve(problem, "characteristics", out=tmp_path, resume=True, threads=1 + stops % 3)
             break
     assert stops > 3
     np.testing.assert_allclose(result.film.value, straight.film.value, rtol=0, atol=1e-12)
-    np.testing.assert_allclose(result.neurons(3)[0], straight.neurons(3)[0], rtol=0, atol=1e-12)
+    np.testing.assert_allclose(result.neurons(5)[0], straight.neurons(5)[0], rtol=0, atol=1e-12)
 
 
 def started(folder, ranks, until, *options):

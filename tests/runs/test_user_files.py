@@ -107,6 +107,12 @@ def content(path):
 def check(start, name, seed, starts, tmp_path):
     run = shutil.copytree(starts / start, tmp_path / "run")
     planted = plant(run, tmp_path / "outside", np.random.default_rng([seed, *f"{start} {name}".encode()]))
+    if (start, name) == ("stopped-flow", "resume") and (run / "frames").is_symlink():
+        # The link then leads to the unfinished job's own frames, which each further pass of particles writes anew.
+        its_own = {
+            tmp_path / "outside" / path.relative_to(starts / start) for path in (starts / start).glob("frames/**/*")
+        }
+        planted = [path for path in planted if path not in its_own]
     before = {path: content(path) for path in planted}
     words = {"run": run, "problem": starts / "fem" / "problem.toml", "trained": starts / "trained"}
     code = meanfield(*(word.format(**words, method=STARTS[start]) for word in (COMMANDS | COSTLY)[name]))

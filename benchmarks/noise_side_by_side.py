@@ -2,8 +2,9 @@
 
     python benchmarks/noise_side_by_side.py [--quick]
 
-Each peer runs on ever finer grids until one is accurate enough, and only that run's time counts. Each is given a good
-box, and is not asked for an error estimate. py-pde takes minutes. Compiling is left out for all. Exits with 1 if we miss.
+Each peer runs on ever finer grids until one is accurate enough, and only that run's time counts. py-pde stops at a grid
+that is still too coarse, since the next take many minutes, so its time is a lower bound. It is given a good
+box, and is not asked for an error estimate. Compiling is left out for all. Exits with 1 if we miss.
 """
 
 import argparse
@@ -20,7 +21,7 @@ BOX = ((-7.5, 7.5), (-9.5, 9.5), (-7, 7))
 # The script, the local error of its steps, and its grids as multiples of a shape.
 PEERS = {
     "Sinc collocation": ("sinc", 1e-3, (16, 44, 36), (1, 1.25, 1.5, 1.75, 2, 2.25, 2.5)),
-    "py-pde": ("pypde_fd", 1e-5, (16, 40, 40), (3, 5, 6)),
+    "py-pde": ("pypde_fd", 1e-5, (16, 40, 40), (2, 3)),
 }
 
 

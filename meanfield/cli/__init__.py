@@ -10,7 +10,7 @@ import traceback
 import unicodedata
 from typing import Any
 
-from meanfield.compute.launch import launched_rank, launched_ranks
+from meanfield.compute.launch import end_all_ranks, launched_rank, launched_ranks
 from meanfield.errors import InputError, Stopped
 
 BAD_INPUT, STOPPED, INTERNAL_ERROR = 2, 4, 70
@@ -78,13 +78,10 @@ def _leave_together(code: int, message: str) -> None:
 
 
 def _abort(code: int, message: str) -> None:
-    world = _world()
-    if world is not None:
+    if (world := _world()) is not None:
         time.sleep(min(world.rank, 20) * 0.1)  # where all ranks fail alike, the first one's message is enough
+        end_all_ranks(world, code, message)
     print(message, file=sys.__stderr__, flush=True)
-    if world is not None:
-        time.sleep(0.05)  # lets the launcher forward the message
-        world.Abort(code)
     sys.exit(code)
 
 

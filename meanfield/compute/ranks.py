@@ -11,15 +11,13 @@ from typing import Any
 import numpy as np
 
 from meanfield.arrays import Array
-from meanfield.compute.launch import launched_ranks, may_be_alone
+from meanfield.compute.launch import end_all_ranks, launched_ranks, may_be_alone
 from meanfield.compute.ledger import Ledger, damaged
 from meanfield.compute.shards import remove_shards, shard_files, write_shard
 from meanfield.errors import InputError, Stopped
 
 if sys.platform == "darwin":  # there, MPICH's default provider is reported to spin, and to hang in finalising
     os.environ.setdefault("FI_PROVIDER", "tcp")
-
-_FORWARDING_SECONDS = 0.3  # for the launcher to pass on a rank's last words, which an abort would cut short
 
 
 class Ranks:
@@ -105,9 +103,8 @@ class Ranks:
         def abort(*exception: Any) -> None:
             if isinstance(exception[1], MPI.Exception):
                 time.sleep(2)  # most likely another rank is aborting, and has the real message
-            print("".join(traceback.format_exception(*exception)), end="", file=sys.stderr, flush=True)
-            time.sleep(_FORWARDING_SECONDS)
-            MPI.COMM_WORLD.Abort(4 if isinstance(exception[1], Stopped) else 70)
+            code = 4 if isinstance(exception[1], Stopped) else 70
+            end_all_ranks(MPI.COMM_WORLD, code, "".join(traceback.format_exception(*exception)).rstrip())
 
         sys.excepthook = abort
 

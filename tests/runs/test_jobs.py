@@ -167,6 +167,15 @@ def test_an_exception_on_one_rank_ends_the_job(entry, tmp_path):
     assert done.stderr.count("ZeroDivisionError") == 1
 
 
+def test_a_rank_whose_abort_returns_does_nothing_more():
+    done = python(
+        "import atexit, types; from meanfield.compute.launch import end_all_ranks\n"
+        "atexit.register(print, 'an exit handler ran')\n"
+        "end_all_ranks(types.SimpleNamespace(Abort=lambda code: None), 70, 'the cause')"
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (70, "", "the cause\n")
+
+
 def test_bad_input_is_said_once_on_many_ranks(tmp_path):
     done = command("solve", WALK, "--out", tmp_path, "--set", "network.alpha=-1", ranks=2, timeout=60)
     assert (done.returncode, done.stderr.count("error:")) == (2, 1)

@@ -12,3 +12,6 @@ for size in 2, 3, 4:
 
 # ReLU on many states has sums of its own, and a mesh after the first is filtered.
 mf.solve(mf.Problem(mf.builtins.ring(100), mf.Network("relu"), mf.Gaussian([0] * 3, [1] * 3), [20], 2e-3), "fem")
+
+# Long after V has settled, the steps turn implicit.
+mf.solve(problem.replace(times=[1e5]), "characteristics")

@@ -238,6 +238,16 @@ def total(typing: Any, pack: Any) -> Any:
     return types.float64(pack), emit
 
 
+@intrinsic
+def square_root(typing: Any, pack: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(pack.llvm, [pack.llvm])
+        root = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{pack.llvm.count}f64")
+        return builder.call(root, [args[0]])
+
+    return pack(pack), emit
+
+
 @inlined
 def larger(first: Lanes, second: Lanes) -> Lanes:
     return where_greater(first, second, first, second)

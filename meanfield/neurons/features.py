@@ -13,6 +13,7 @@ from meanfield.neurons.strides import find_strides, no_strides
 type _Tile = tuple[int, float, Array, Array, Array, int, int]
 """The arguments that the compiled loops start with."""
 
+_TERMS, _LEAST_TERMS = 1 << 15, 64  # entries of a table for dense products, which stays in the cache; and neurons
 _TILE = 1 << 17  # entries of a table that is filled and read piece by piece
 # Entries of a whole table that is quicker to read than a cheap f is to compute again, and than a costly one.
 CACHED, _HELD = 1 << 20, 1 << 25
@@ -120,6 +121,21 @@ class Responses:
         for tile in self._filled(theta):
             loops.add_tangents(*tile, self.weights, direction, out)
         return out
+
+    def tangent_terms(self, theta: Array, directions: Array, weights: Array) -> Iterator[Array]:
+        """The terms (S, some neurons) of `tangent` along each of the `directions` (k, d, n), with these `weights`.
+
+        Each piece holds until the next, and may have columns of zeros.
+        """
+        directions, weights = packed(directions), packed(weights)
+        step = _whole_packs(max(_LEAST_TERMS, _TERMS // self._states))
+        out = aligned_zeros(self._states, step + loops.PACK)  # rows a power of two apart would share lines of the cache
+        for *form, table, columns, start, stop in self._filled(theta):
+            for first in range(start, stop, step):
+                last, origin = min(first + step, stop), (first - start) * self._states
+                for direction in directions:
+                    loops.write_tangents(*form, table, origin, columns, first, last, weights, direction, out)
+                    yield out[:, : _whole_packs(last - first)]
 
     def direct(self, theta: Array, c: Array) -> tuple["Responses", Array]:
         """Sums with no skeleton, and the drives on their states that stand for `c` (S, ...)."""

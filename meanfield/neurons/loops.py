@@ -50,7 +50,7 @@ _compiled = compiled(error_model="numpy")
 
 
 @inlined
-def _block(rows: Array, row: int, first: int, stop: int, spare: Array, padding: float) -> Lanes:
+def read_pack(rows: Array, row: int, first: int, stop: int, spare: Array, padding: float) -> Lanes:
     """A pack from one row. Past `stop`, the last entry is repeated, times `padding`."""
     origin = row * rows.shape[-1]
     if first + PACK <= stop:
@@ -61,7 +61,7 @@ def _block(rows: Array, row: int, first: int, stop: int, spare: Array, padding: 
 
 
 @inlined
-def _write(rows: Array, row: int, first: int, stop: int, spare: Array, pack: Lanes) -> None:
+def write_pack(rows: Array, row: int, first: int, stop: int, spare: Array, pack: Lanes) -> None:
     if first + PACK <= stop:
         store(rows, row * rows.shape[1] + first, pack)
     else:
@@ -150,9 +150,9 @@ def respond(
     sums, unit = aligned_zeros(states, _SUMS), BINARY_UNITS[kind] if is_logistic(kind) else 1.0
     for first in range(start, stop, PACK):
         at, bound = (first - start) * states, zeros(PACK)
-        outer = _block(weights, 0, first, stop, spare, 0.0) * _block(theta, 0, first, stop, spare, 1.0)
+        outer = read_pack(weights, 0, first, stop, spare, 0.0) * read_pack(theta, 0, first, stop, spare, 1.0)
         for d in range(len(theta) - 1):
-            store(w, d * PACK, unit * _block(theta, 1 + d, first, stop, spare, 1.0))
+            store(w, d * PACK, unit * read_pack(theta, 1 + d, first, stop, spare, 1.0))
             bound += peek(extent, d) * magnitude(load(w, d * PACK, PACK))
         tame, block = all_below(bound, TAME), (width, inputs, w, outer, table, at, sums)
         # Each branch names its activation as a constant, which gives it a loop of its own.
@@ -201,8 +201,33 @@ def unpack(kind: int, table: Array, start: int, stop: int, out: Array) -> None:
     for state in range(states):
         for first in range(start, stop, PACK):
             f, slope = _response(kind, table, (first - start) * states + state * PACK, zeros(PACK))
-            _write(out, state, first, stop, spare, f)
-            _write(out, states + state, first, stop, spare, slope)
+            write_pack(out, state, first, stop, spare, f)
+            write_pack(out, states + state, first, stop, spare, slope)
+
+
+@inlined
+def _heading(
+    kind: int, width: float, theta: Array, direction: Array, first: int, stop: int, weight: Lanes, moves: Array
+) -> tuple[Lanes, Lanes]:
+    """Prepare `_tangent` for one block. The last row of `moves` is spare."""
+    spare, shift = moves[-1:], zeros(PACK)
+    outer = weight * read_pack(theta, 0, first, stop, spare, 1.0) * (1 / (width * width) if kind == GAUSSIAN else 1.0)
+    for d in range(len(theta) - 1):
+        store(moves, d * PACK, outer * read_pack(direction, 1 + d, first, stop, spare, 1.0))
+        if kind == GAUSSIAN:  # ∇σ = σ (s − w) / width²
+            shift -= load(moves, d * PACK, PACK) * read_pack(theta, 1 + d, first, stop, spare, 1.0)
+    return weight * read_pack(direction, 0, first, stop, spare, 1.0), shift
+
+
+@inlined
+def _tangent(
+    kind: int, inputs: Array, state: int, table: Array, at: int, moves: Array, heading: tuple[Lanes, Lanes]
+) -> Lanes:
+    """The derivative of weight × a σ(state; w) for one block."""
+    along_a, shift = heading
+    f, slope = _response(kind, table, at + state * PACK, along_a)
+    along_w = _argument(False, inputs, state, moves)
+    return f * along_a + slope * (along_w + shift if kind == GAUSSIAN else along_w)
 
 
 @_compiled
@@ -220,20 +245,41 @@ def add_tangents(
 ) -> None:
     """Add the derivative of the sum in `respond`, as the neurons move along `direction` (d, n), to `out`."""
     states, size = inputs.shape
-    spare, moves, sums = aligned_zeros(1, PACK), aligned_zeros(size, PACK), aligned_zeros(states, _SUMS)
+    spare, moves, sums = aligned_zeros(1, PACK), aligned_zeros(size + 1, PACK), aligned_zeros(states, _SUMS)
     for first in range(start, stop, PACK):
-        weight, shift = _block(weights, 0, first, stop, spare, 0.0), zeros(PACK)
-        outer = weight * _block(theta, 0, first, stop, spare, 1.0) * (1 / (width * width) if kind == GAUSSIAN else 1.0)
-        for d in range(len(theta) - 1):
-            store(moves, d * PACK, outer * _block(direction, 1 + d, first, stop, spare, 1.0))
-            if kind == GAUSSIAN:  # ∇σ = σ (s − w) / width²
-                shift -= load(moves, d * PACK, PACK) * _block(theta, 1 + d, first, stop, spare, 1.0)
-        weight *= _block(direction, 0, first, stop, spare, 1.0)
+        weight = read_pack(weights, 0, first, stop, spare, 0.0)
+        heading = _heading(kind, width, theta, direction, first, stop, weight, moves)
         for state in range(states):
-            f, slope = _response(kind, table, (first - start) * states + state * PACK, weight)
-            along = _argument(False, inputs, state, moves)
-            _add(sums, state, f * weight + slope * (along + shift if kind == GAUSSIAN else along))
+            _add(sums, state, _tangent(kind, inputs, state, table, (first - start) * states, moves, heading))
     _add_up(sums, out)
+
+
+@_compiled
+def write_tangents(
+    kind: int,
+    width: float,
+    inputs: Array,
+    table: Array,
+    origin: int,
+    theta: Array,
+    start: int,
+    stop: int,
+    weights: Array,
+    direction: Array,
+    out: Array,
+) -> None:
+    """The terms of `add_tangents`, as the first columns of `out` (S, room), with 0 in the rest of the last pack.
+
+    The neuron `start` is at `origin` in the table.
+    """
+    states, size = inputs.shape
+    spare, moves = aligned_zeros(1, PACK), aligned_zeros(size + 1, PACK)
+    for first in range(start, stop, PACK):
+        weight = read_pack(weights, 0, first, stop, spare, 0.0)
+        heading = _heading(kind, width, theta, direction, first, stop, weight, moves)
+        for state in range(states):
+            tangent = _tangent(kind, inputs, state, table, origin + (first - start) * states, moves, heading)
+            store(out, state * out.shape[1] + first - start, tangent)
 
 
 @inlined
@@ -290,7 +336,7 @@ def write_velocities(
             for j in range(min(_GROUP, size - _GROUP * group)):
                 factors[group, state, 1 + j] = c[state] * inputs[state, _GROUP * group + j]
     for first in range(start, stop, PACK):
-        at, a = (first - start) * states, _block(theta, 0, first, stop, spare, 1.0)
+        at, a = (first - start) * states, read_pack(theta, 0, first, stop, spare, 1.0)
         for group in range(len(factors)):
             before = _GROUP * group
             if size - before >= _GROUP:
@@ -298,9 +344,9 @@ def write_velocities(
             else:
                 _pull_group(kind, False, zeros(PACK), table, at, factors, group, pulls)
             g = load(pulls, 0, PACK)
-            _write(out, 0, first, stop, spare, g)
+            write_pack(out, 0, first, stop, spare, g)
             for d in range(before + 1, min(before + 1 + _GROUP, len(theta))):
                 pull = load(pulls, (d - before) * PACK, PACK)
                 if kind == GAUSSIAN:
-                    pull = (pull - g * _block(theta, d, first, stop, spare, 1.0)) * (1 / (width * width))
-                _write(out, d, first, stop, spare, a * pull)
+                    pull = (pull - g * read_pack(theta, d, first, stop, spare, 1.0)) * (1 / (width * width))
+                write_pack(out, d, first, stop, spare, a * pull)

@@ -19,6 +19,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 import tomli_w
+from scipy.special import ndtri
 
 from meanfield.arrays import Array
 from meanfield.compute.interrupt import Interrupt
@@ -31,6 +32,7 @@ from meanfield.results.folder import FILM, RESULT, SUMMARY, load
 from meanfield.runs.checkpoints import DiskCheckpoints, StepperParts
 from meanfield.runs.record import JobRecord
 from meanfield.runs.workspace import FRAMES, JOB, PROBLEM, Workspace
+from meanfield.solvers.clouds.quadrature import golden_strides, lattice_points, sobol_points, widened_cloud
 from meanfield.solvers.clouds.track import Track
 from meanfield.solvers.work import stage_seconds
 from meanfield.stepping.context import Display
@@ -189,7 +191,7 @@ class _Journal:
         first = self._seen(f"characteristics, {points:,} {noun}, scramble 1")
         if not first or _damaged_frame(self.workspace.frames / frames, len(first.get("value", ()))):
             return None
-        index, weights = int(under_way[2]) - 1 if under_way else 0, partial(self._weights, points)
+        index, weights = int(under_way[2]) - 1 if under_way else 0, partial(scramble_weights, self.problem, points)
         if len(weights(0)) != neuron_count(self.problem, points):  # the tails now get points of their own
             return None
         level = Scrambles(points, [None] * max(SCRAMBLES, index + 2), np.zeros(len(self.problem.times)))
@@ -198,13 +200,6 @@ class _Journal:
         if under_way:
             self._take_neurons(taken, f"/characteristics/{frames}-scramble-{index}", weights(index))
         return taken
-
-    def _weights(self, points: int, scramble: int) -> Array:
-        """A checkpoint left them out, so the quadrature is made again."""
-        from meanfield.solvers.clouds.quadrature import quadrature_cloud
-
-        widening = _WIDENINGS[self.problem.dimension > 4, self.problem.network.alpha >= 5]
-        return quadrature_cloud(self.problem.initial, points, scramble, Ranks(), widening).weights
 
     def _take_neurons(self, taken: _Taken, place: str, weights: Array) -> None:
         from meanfield.stepping.learning.descent import DescentState
@@ -296,3 +291,11 @@ def _unedited_problem(root: Path) -> list[Path]:
             values = [value for section in document.values() for value in section.values()]
             return [root / PROBLEM, *(root / v for v in values if re.fullmatch(r"inputs/\w+(\.\w+)?", str(v)))]
     return []
+
+
+def scramble_weights(problem: Problem, points: int, scramble: int) -> Array:
+    """A checkpoint left them out, so that version's quadrature is made again."""
+    size, everyone = problem.dimension, (points, scramble, slice(0, points))
+    cube = sobol_points(size, *everyone) if size > 4 else lattice_points(golden_strides(size), *everyone)
+    widening = _WIDENINGS[size > 4, problem.network.alpha >= 5]
+    return widened_cloud(problem.initial, ndtri(cube), 0, Ranks(), widening).weights

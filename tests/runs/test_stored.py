@@ -133,3 +133,12 @@ def test_a_newer_format_is_refused(stored):
     for use in (lambda: mf.load(folder), lambda: mf.solve(problem, out=folder, resume=True)):
         with pytest.raises(mf.InputError, match=r"format 999.*Upgrade"):
             use()
+
+
+def test_a_stopped_scramble_of_format_1_gets_its_own_weights_in_four_dimensions():
+    """These three are from that version's quadrature, which today's is not."""
+    from meanfield.runs.migration import scramble_weights
+
+    problem = mf.Problem(mf.builtins.gridworld(), mf.Network(), mf.Gaussian([0] * 4, [1] * 4), [0, 1])
+    weights = scramble_weights(problem, 512, 2)[[0, 300, 900]]
+    np.testing.assert_allclose(weights, [2.53131054e-05, 1.39673860e-03, 3.49237111e-04], rtol=1e-8)

@@ -4,10 +4,23 @@ import numpy as np
 
 from meanfield.arrays import Array
 from meanfield.compute.compiling import compiled
+from meanfield.compute.packs import (
+    Lanes,
+    aligned_zeros,
+    inlined,
+    larger,
+    load,
+    square_root,
+    store,
+    where_greater,
+    zeros,
+)
+from meanfield.neurons.loops import PACK, read_pack, write_pack
 from meanfield.solvers.clouds.flow import Flow
 
 _NUDGE, _LEAST_WEIGHT = 1e-5, 1e-3  # differences in w are relative, except near 0
 _SWEEPS = 3  # of Jacobi's method. They leave an error far below what a W-method minds.
+_NOTHING = 1e-30  # beside the identity; it keeps a matrix that is already diagonal from dividing by zero
 
 
 def hessians(flow: Flow, theta: Array, drive: Array) -> Array:
@@ -22,36 +35,49 @@ def hessians(flow: Flow, theta: Array, drive: Array) -> Array:
 
 
 @compiled(error_model="numpy")
-def contractions(symmetric: Array) -> Array:
-    """(I − S)⁻¹ for the negative part S of each matrix (d, d, n). Expanding directions would give it a pole."""
+def contraction_roots(symmetric: Array) -> Array:
+    """R with R Rᵀ = (I − S)⁻¹, for the negative part S of each matrix (d, d, n). Expansion would give that a pole."""
     size, _, count = symmetric.shape
-    inverses, matrix, axes = np.zeros_like(symmetric), np.empty((size, size)), np.empty((size, size))
-    for i in range(count):
-        for p in range(size):
-            for q in range(size):
-                matrix[p, q], axes[p, q] = symmetric[p, q, i], p == q
-        for _ in range(_SWEEPS):
+    rows, roots = symmetric.reshape(size * size, count), np.empty((size * size, count))
+    matrix, axes, spare = aligned_zeros(size * size, PACK), aligned_zeros(size * size, PACK), aligned_zeros(1, PACK)
+    for first in range(0, count, PACK):
+        for entry in range(size * size):
+            store(matrix, entry * PACK, read_pack(rows, entry, first, count, spare, 1.0))
+            store(axes, entry * PACK, zeros(PACK) + (0.0 if entry % (size + 1) else 1.0))
+        for _ in range(min(_SWEEPS, size - 1)):
             for p in range(size):
                 for q in range(p + 1, size):
-                    if abs(matrix[p, q]) > 1e-8:  # beside the identity, less is nothing
-                        _rotate(matrix, axes, p, q)
+                    _rotate(matrix, axes, size, p, q)
         for k in range(size):
-            factor = 1 / (1 - min(matrix[k, k], 0.0))
-            for p in range(size):
-                for q in range(size):
-                    inverses[p, q, i] += factor * axes[p, k] * axes[q, k]
-    return inverses
+            factor = 1.0 / square_root(1.0 + larger(0.0 - load(matrix, (k * size + k) * PACK, PACK), 0.0))
+            for entry in range(k, size * size, size):
+                write_pack(roots, entry, first, count, spare, factor * load(axes, entry * PACK, PACK))
+    return roots.reshape(size, size, count)
 
 
-@compiled(error_model="numpy", inline="always")
-def _rotate(matrix: Array, axes: Array, p: int, q: int) -> None:
-    """Turn the axes p and q so that their entry of `matrix` vanishes."""
-    half = (matrix[q, q] - matrix[p, p]) / (2 * matrix[p, q])
-    tangent = np.copysign(1.0, half) / (abs(half) + np.sqrt(1 + half * half))
-    cos = 1 / np.sqrt(1 + tangent * tangent)
-    sin = tangent * cos
-    for k in range(len(matrix)):
-        matrix[k, p], matrix[k, q] = cos * matrix[k, p] - sin * matrix[k, q], sin * matrix[k, p] + cos * matrix[k, q]
-        axes[k, p], axes[k, q] = cos * axes[k, p] - sin * axes[k, q], sin * axes[k, p] + cos * axes[k, q]
-    for k in range(len(matrix)):
-        matrix[p, k], matrix[q, k] = cos * matrix[p, k] - sin * matrix[q, k], sin * matrix[p, k] + cos * matrix[q, k]
+@inlined
+def _rotate(matrix: Array, axes: Array, size: int, p: int, q: int) -> None:
+    """Turn the axes p and q of a pack of matrices, so that their entry vanishes."""
+    pp, pq, qp, qq = (p * size + p) * PACK, (p * size + q) * PACK, (q * size + p) * PACK, (q * size + q) * PACK
+    first, off, second = load(matrix, pp, PACK), load(matrix, pq, PACK), load(matrix, qq, PACK)
+    half = 0.5 * (second - first)
+    length = square_root(half * half + off * off + _NOTHING**2)
+    tangent = off / (half + where_greater(0.0, half, 0.0 - length, length))
+    cos = 1.0 / square_root(1.0 + tangent * tangent)
+    for k in range(size):
+        kp, kq = (k * size + p) * PACK, (k * size + q) * PACK
+        _turn(axes, kp, kq, cos, tangent)
+        _turn(matrix, kp, kq, cos, tangent)
+        store(matrix, (p * size + k) * PACK, load(matrix, kp, PACK))
+        store(matrix, (q * size + k) * PACK, load(matrix, kq, PACK))
+    store(matrix, pp, first - tangent * off)
+    store(matrix, qq, second + tangent * off)
+    store(matrix, pq, zeros(PACK))
+    store(matrix, qp, zeros(PACK))
+
+
+@inlined
+def _turn(packs: Array, first: int, second: int, cos: Lanes, tangent: Lanes) -> None:
+    x, y = load(packs, first, PACK), load(packs, second, PACK)
+    store(packs, first, cos * (x - tangent * y))
+    store(packs, second, cos * (y + tangent * x))

@@ -51,10 +51,9 @@ class Flow:
         return self.ranks.sum(self.responses.tangent(theta, direction))
 
     def kernel(self, theta: Array, gain: Array | None = None, drives: Array | None = None) -> Array:
-        """The tangent kernel (K, K), E[σσ] + E[a² ∇σ·∇σ], at a cost of O(n K²).
+        """The tangent kernel (K, K), E[σσ] + E[a² ∇σ·∇σ], at a cost of O(n K²). `gain` (d,) weighs each parameter.
 
-        `gain` weighs each parameter's part, as (d,), or is a matrix for each neuron, as (d, d, n). With `drives`
-        (K, r) the kernel is multiplied by them on both sides, at a cost of O(n K r).
+        With `drives` (K, r) the kernel is multiplied by them on both sides, at a cost of O(n K r).
         """
         features, gain = self.equation.features, np.ones(len(theta)) if gain is None else gain
         if drives is not None:
@@ -62,17 +61,23 @@ class Flow:
             features = direct.features
         root, total = np.sqrt(self.weights), np.zeros([self.equation.size if drives is None else drives.shape[1]] * 2)
         for tile in self._tiles(len(features.inputs)):
-            if gain.ndim == 1 and drives is None:
+            if drives is None:
                 sigma, slope = features.evaluate(theta[1:, tile]) * root[tile]
                 total += gain[0] * (sigma @ sigma.T)
                 total += features.gradient_gram(theta[1:, tile], slope * theta[0, tile], gain[1:])
             else:
-                gradients, weights = features.gradients(theta[:, tile], drives), self.weights[tile]
-                if gain.ndim == 1:
-                    moved = np.outer(gain, weights)[:, None] * gradients
-                else:
-                    moved = np.einsum("jkn,ksn->jsn", gain[..., tile] * weights, gradients)
-                total += (gradients @ moved.mT).sum(axis=0)
+                gradients = features.gradients(theta[:, tile], drives)
+                total += (gradients @ (np.outer(gain, self.weights[tile])[:, None] * gradients).mT).sum(axis=0)
+        return self.ranks.sum(total)
+
+    def kernel_along(self, theta: Array, directions: Array, drives: Array | None = None) -> Array:
+        """`kernel`, with each neuron's gradient taken along its own `directions` (k, d, n) in place of the axes."""
+        direct, reduced = self.responses.direct(theta, np.eye(self.equation.size) if drives is None else drives)
+        is_whole = drives is None and direct is self.responses
+        total = np.zeros([reduced.shape[1]] * 2)
+        for terms in direct.tangent_terms(theta, directions, np.sqrt(self.weights)):
+            terms = terms if is_whole else reduced.T @ terms
+            total += terms @ terms.T
         return self.ranks.sum(total)
 
     def kernel_times(self, theta: Array, drives: Array) -> Array:

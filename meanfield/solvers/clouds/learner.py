@@ -9,7 +9,7 @@ from meanfield.compute.compiling import compiled
 from meanfield.compute.ranks import Ranks
 from meanfield.compute.shards import Shards
 from meanfield.model.problem import Problem
-from meanfield.solvers.clouds.curvature import contractions, hessians
+from meanfield.solvers.clouds.curvature import contraction_roots, hessians
 from meanfield.solvers.clouds.flow import Flow
 from meanfield.solvers.work import stage_seconds
 from meanfield.stepping.learning.learner import Learner
@@ -22,7 +22,8 @@ _MOST_CURVED = 8  # parameters; with more, only the coupling is implicit
 _NOISE_BLOCK = 4096  # neurons for each random stream, so that a rank draws little more than its own
 # In stages: a table of σ for dense products, and those products for each output of a whole kernel or each mode.
 _TABLE_STAGES, _STAGES_PER_OUTPUT, _STAGES_PER_MODE = 3.0, 0.08, 0.1
-_CURVATURE_PAIRS = 25  # for each entry of a neuron's Hessian
+_CURVATURE_PAIRS = 5  # for each entry of a neuron's Hessian
+_STAGES_PER_TERM = 0.015  # for each output and parameter of a kernel along the neurons' own axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,11 +136,13 @@ class CloudLearner(Learner):
             # In units of √gain the Jacobian is symmetric.
             root = np.sqrt(motion.gain)
             scaled, decay = np.outer(root, root)[..., None], np.diag(motion.decay)[..., None]
-            inverse = contractions(dt * (scaled * hessians(self.flow, theta, drive) - decay))
-            own, gain = inverse * np.outer(root, 1 / np.where(root > 0, root, 1.0))[..., None], inverse * scaled
+            axes = contraction_roots(dt * (scaled * hessians(self.flow, theta, drive) - decay)).swapaxes(0, 1)
+            moves = root[:, None] * axes
+            own = np.einsum("ijn,ikn->jkn", moves, axes / np.where(root > 0, root, 1.0)[:, None])
+            kernel = self.flow.kernel_along(theta, moves, drives)
         else:
             own = 1 / (1 + dt * motion.decay)
-            gain = own * motion.gain
+            kernel = self.flow.kernel(theta, own * motion.gain, drives)
 
         def damped(direction: Array) -> Array:
             columns = self._columns(direction)
@@ -147,7 +150,7 @@ class CloudLearner(Learner):
             return flattened(columns, bias_part * direction[-1])
 
         totals = np.ones(len(drive)) if drives is None else drives.sum(axis=0)
-        return damped, self.flow.kernel(theta, gain, drives) + bias_part * motion.bias_gain * np.outer(totals, totals)
+        return damped, kernel + bias_part * motion.bias_gain * np.outer(totals, totals)
 
     def linearise_stages(self, size: int, reduced: bool) -> float:
         products = size * (_STAGES_PER_MODE if reduced else _STAGES_PER_OUTPUT)
@@ -155,7 +158,7 @@ class CloudLearner(Learner):
             return (_TABLE_STAGES + products) * self.flow.responses.table_work
         parameters = self._shape[0]
         per_neuron = _CURVATURE_PAIRS * parameters**2 / (self.problem.equation.size + 4 * parameters)
-        return _TABLE_STAGES + products * (1 if reduced else parameters) + parameters + per_neuron
+        return 1 + (products if reduced else _STAGES_PER_TERM * size * parameters) + parameters + per_neuron
 
     def _columns(self, y: Array) -> Array:
         return y[:-1].reshape(self._shape)

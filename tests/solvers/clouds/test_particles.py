@@ -120,6 +120,11 @@ def test_the_velocity_is_the_gradient_of_the_potential(name, alpha, width, seed)
     weighted = np.einsum("d,dsn,dtn->st", gain, jacobian, jacobian) / width
     np.testing.assert_allclose(flow.kernel(theta, gain), weighted, atol=1e-4)
     np.testing.assert_allclose(flow.kernel(theta, gain, drives), drives.T @ weighted @ drives, atol=1e-3)
+    directions = np.random.default_rng(seed).standard_normal((2, *theta.shape))
+    terms = np.einsum("dsn,kdn->skn", jacobian, directions).reshape(len(c), -1)
+    along = terms @ terms.T / width
+    np.testing.assert_allclose(flow.kernel_along(theta, directions), along, atol=1e-4)
+    np.testing.assert_allclose(flow.kernel_along(theta, directions, drives), drives.T @ along @ drives, atol=1e-3)
     np.testing.assert_allclose(flow.kernel_times(theta, drives), flow.kernel(theta) @ drives, atol=1e-9)
     np.testing.assert_allclose(
         flow.tangent(theta, velocity), alpha * np.einsum("dsn,dn->s", jacobian, velocity) / width, atol=1e-5

@@ -8,7 +8,7 @@ from scipy.integrate import solve_ivp
 from support import case, error_against_expected
 
 import meanfield as mf
-from meanfield.solvers.clouds.curvature import contractions
+from meanfield.solvers.clouds.curvature import contraction_roots
 from meanfield.solvers.clouds.steppers import Cloud, FlowStepper, GradientStepper
 from meanfield.stepping.learning.brownian import BrownianPath
 from meanfield.stepping.schemes import ROS2, ROS34PW2, DormandPrince
@@ -112,7 +112,8 @@ def test_contractions_invert_the_negative_part(size, seed):
     matrices = np.random.default_rng(seed).standard_normal((5, size, size))
     rates, axes = np.linalg.eigh(matrices := matrices + matrices.swapaxes(1, 2))
     exact = axes / (1 - rates.clip(max=0))[:, None] @ axes.swapaxes(1, 2)
-    np.testing.assert_allclose(contractions(matrices.T.copy()).T, exact, atol=0.05 if size > 4 else 1e-3)
+    roots = contraction_roots(matrices.T.copy()).transpose(2, 0, 1)
+    np.testing.assert_allclose(roots @ roots.mT, exact, atol=0.05 if size > 4 else 1e-3)
 
 
 def test_a_brownian_path_is_the_same_in_any_steps():

@@ -17,7 +17,7 @@ from meanfield.compute.shards import Shards, write_shard
 from meanfield.mesh.grid import Grid
 from meanfield.solvers.fem import integrators, region
 from meanfield.solvers.fem.balance import owners
-from meanfield.solvers.fem.operator import launch, sigma
+from meanfield.solvers.fem.operator import coupling, launch
 
 NOISY = mf.Dynamics(noise=0.1, decay=0.5)
 
@@ -94,7 +94,7 @@ def test_a_chebyshev_step_is_stable_to_its_limit_and_of_order_two(stages):
 @pytest.mark.parametrize("dynamics", [mf.Dynamics(), NOISY])
 def test_the_numbers_do_not_depend_on_the_threads(dynamics, monkeypatch):
     monkeypatch.setattr(launch, "UNKNOWNS_PER_THREAD", 100)
-    monkeypatch.setattr(sigma, "PRODUCTS_PER_THREAD", 100)
+    monkeypatch.setattr(coupling, "PRODUCTS_PER_THREAD", 100)
     monkeypatch.setattr(region, "_UNKNOWNS_PER_THREAD", 100)
     problem, options = (
         walk_with(3, dynamics=dynamics),

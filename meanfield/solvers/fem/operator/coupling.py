@@ -5,14 +5,14 @@ Both use σ at the nodes of a continuous interpolant, on as few states as span t
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from meanfield.arrays import Array
 from meanfield.compute.compiling import compiled
 from meanfield.compute.packs import larger, load, magnitude, peek, specialised, store, total, zeros
-from meanfield.compute.threads import side_by_side
+from meanfield.compute.threads import shares, side_by_side
 from meanfield.mesh.basis import BOXES, SIMPLICES, lagrange, lagrange_table
 from meanfield.mesh.grid import are_affine, determinants, jacobians
 from meanfield.model.equation import Equation
@@ -22,6 +22,17 @@ from meanfield.solvers.fem.operator.tables import SIMPLEX_MARGIN, facets
 from meanfield.solvers.fem.space import Space
 
 _PACK = 4
+_BATCH = 64  # cells for each matrix product, whose operands stay in the cache
+PRODUCTS_PER_THREAD = 400_000  # multiplications: with fewer, waking a thread takes about as long as its share
+
+
+class _Patch(NamedTuple):
+    """One thread's run of cells. It has its own copy of the nodes that it shares, so it waits for no other."""
+
+    cells: slice
+    numbers: Array  # (cells, nodes of a cell), among the patch's nodes
+    node_count: int
+    sigma: sigma.Table | sigma.RunningSums
 
 
 class Coupling:
@@ -34,9 +45,7 @@ class Coupling:
         states, self.expansion = skeleton or (np.arange(equation.size), None)
         self.space, self.alpha, self.threads = space, equation.alpha, threads
         grid, partition, degree = space.grid, space.partition, space.grid.interpolant_degree
-        nodes, self.numbers = partition.continuous_nodes(degree)
-        self._sigma = sigma.at_nodes(equation.features.on(states), nodes, grid.is_product, threads)
-        self._node_count, gain = len(nodes), equation.motion.gain
+        (nodes, numbers), gain = partition.continuous_nodes(degree), equation.motion.gain
 
         # Points are handled in packs: the volume's, then the facets', each padded with weightless copies.
         rule, in_cell = facets(grid.cell, grid.degree), space.basis.points
@@ -60,25 +69,35 @@ class Coupling:
             *(np.empty((cells, *shape)) for shape in ([len(volume)], [size, len(volume)], [len(surface)]))
         )
         self.speeds = np.empty((cells, 3))  # the largest |g|, cells crossed in unit time at |a| = 1, and |∇g|²
-        self._cell_shares = sigma.worthwhile_shares(cells, self._sample.size // 2, threads)
+
+        features, self._patches = equation.features.on(states), []
+        products = cells * self._sample.size // 2 + len(nodes) * sigma.counted_states(features, len(states))
+        for share in shares(cells, int(np.clip(products // PRODUCTS_PER_THREAD, 1, threads))):
+            used, own_numbers = np.unique(numbers[share], return_inverse=True)
+            at_nodes = sigma.at_nodes(features, nodes[used], grid.is_product)
+            self._patches.append(_Patch(share, own_numbers.astype(np.int32), len(used), at_nodes))
+        self._no_output = np.zeros(len(states))
 
     def output(self, moments: Array) -> Array:
         """α ∫ a σ dν (K,), from ∫ a ρ da (owned cells, basis). Collective."""
         space = self.space
         at_points = moments if space.grid.cell in BOXES else moments @ space.basis.at_points.T
-        at_nodes = (at_points * space.measure[: space.owned]) @ self._to_nodes
-        nodal = _add_up(at_nodes, self.numbers, self._node_count)
-        output = self.alpha * space.ranks.sum(self._sigma.over_nodes(nodal))
+        parts = side_by_side(partial(self._output_of, at_points), self._patches, self.threads)
+        output = self.alpha * space.ranks.sum(sum(parts, self._no_output))
         return output if self.expansion is None else self.expansion @ output
 
     def drive(self, drive: Array) -> None:
         """Set `velocity` and `speeds`, with the rates of the parameters in them, for the drive α c (K,)."""
         c = (drive if self.expansion is None else drive @ self.expansion) / self.alpha
-        side_by_side(partial(self._fill_cells, self._sigma.over_states(c)), self._cell_shares, self.threads)
+        side_by_side(partial(self._drive_patch, c), self._patches, self.threads)
 
-    def _fill_cells(self, g: Array, cells: slice) -> None:
-        geometry = self._sample, self._metric, self._volume, *self._rules
-        self._fill(cells.start, cells.stop, g, self.numbers, *geometry, *self.velocity, self.speeds)
+    def _output_of(self, at_points: Array, patch: _Patch) -> Array:
+        owned = at_points[patch.cells], self.space.measure[patch.cells]
+        return patch.sigma.over_nodes(_at_nodes(*owned, self._to_nodes, patch.numbers, patch.node_count))
+
+    def _drive_patch(self, c: Array, patch: _Patch) -> None:
+        geometry, g = (self._sample, self._metric, self._volume, *self._rules), patch.sigma.over_states(c)
+        self._fill(patch.cells.start, g, patch.numbers, *geometry, *self.velocity, self.speeds)
 
 
 def _padded(rows: Array, mode: Literal["edge", "constant"]) -> Array:
@@ -86,10 +105,18 @@ def _padded(rows: Array, mode: Literal["edge", "constant"]) -> Array:
 
 
 @compiled()
-def _add_up(values: Array, numbers: Array, count: int) -> Array:
-    sums = np.zeros(count)
-    for k in range(values.size):
-        sums[np.uintp(peek(numbers, k))] += peek(values, k)
+def _at_nodes(at_points: Array, measure: Array, to_nodes: Array, numbers: Array, count: int) -> Array:
+    """The integrals against each of `count` nodes' functions, over the cells that `at_points` has."""
+    sums, (points, nodes) = np.zeros(count), to_nodes.shape
+    weighted, in_cells = np.empty((_BATCH, points)), np.empty((_BATCH, nodes))
+    for start in range(0, len(at_points), _BATCH):
+        cells = min(_BATCH, len(at_points) - start)
+        for k in range(cells):
+            for q in range(points):
+                weighted[k, q] = at_points[start + k, q] * measure[start + k, q]
+        np.dot(weighted[:cells], to_nodes, in_cells[:cells])
+        for k in range(cells * nodes):
+            sums[np.uintp(peek(numbers, start * nodes + k))] += peek(in_cells, k)
     return sums
 
 
@@ -98,7 +125,6 @@ def _velocity_kernel(size: int, simplex: bool) -> Callable[..., None]:
     @specialised(size, simplex)
     def fill(
         first: int,
-        last: int,
         g: Array,
         numbers: Array,
         sample: Array,
@@ -111,18 +137,21 @@ def _velocity_kernel(size: int, simplex: bool) -> Callable[..., None]:
         normal: Array,
         speeds: Array,
     ) -> None:
-        """`metric` (cells, D, D, points) is J⁻¹ k J⁻ᵀ and `volume` is |det J|. On affine cells they hold one pack."""
+        """On the cells from `first` on that `numbers` has.
+
+        `metric` (cells, D, D, points) is J⁻¹ k J⁻ᵀ and `volume` is |det J|. On affine cells they hold one pack.
+        """
         inner, outer, stride = len(weights), normals.shape[1], volume.shape[1]
-        batch, nodes, fastest = 64, numbers.shape[1], np.empty((2, _PACK))
-        nodal, sampled = np.zeros((batch, nodes)), np.empty((batch, sample.shape[1]))
-        for start in range(first, last, batch):
-            count = min(batch, last - start)
+        nodes, fastest = numbers.shape[1], np.empty((2, _PACK))
+        nodal, sampled = np.zeros((_BATCH, nodes)), np.empty((_BATCH, sample.shape[1]))
+        for start in range(0, len(numbers), _BATCH):
+            count = min(_BATCH, len(numbers) - start)
             for k in range(count):
                 for j in range(nodes):
                     nodal[k, j] = peek(g, peek(numbers, (start + k) * nodes + j))
             np.dot(nodal[:count], sample, sampled[:count])
             for k in range(count):
-                cell, origin = start + k, k * sample.shape[1]
+                cell, origin = first + start + k, k * sample.shape[1]
                 fastest_a = fastest_w = squares = zeros(_PACK)
                 for p in range(0, inner + outer, _PACK):
                     at = p if stride > _PACK else 0

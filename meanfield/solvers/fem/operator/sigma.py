@@ -4,32 +4,26 @@ import numpy as np
 
 from meanfield.arrays import Array
 from meanfield.compute.shards import pieces
-from meanfield.compute.threads import shares, side_by_side
 from meanfield.neurons.features import Features
 from meanfield.neurons.sectors import SEARCH_STATES, SectorResponses
-
-PRODUCTS_PER_THREAD = 400_000  # multiplications: with fewer, waking a thread takes about as long as its share
 
 
 class Table:
     """`nodes` (n, D) are inner weights if the mesh `is_product`, and otherwise whole neurons, whose a scales σ."""
 
-    def __init__(self, features: Features, nodes: Array, is_product: bool, threads: int) -> None:
-        self._table, self._threads = np.empty((len(features.inputs), len(nodes))), threads
+    def __init__(self, features: Features, nodes: Array, is_product: bool) -> None:
+        self._table = np.empty((len(features.inputs), len(nodes)))
         for piece in pieces(len(nodes), 16 * len(self._table)):
             x = nodes[piece].T
             self._table[:, piece] = features.evaluate(x)[0] if is_product else x[0] * features.evaluate(x[1:])[0]
-        self._shares, self._g = worthwhile_shares(len(nodes), len(self._table), threads), np.empty(len(nodes))
 
     def over_nodes(self, weights: Array) -> Array:
         """Σ_i weights_i σ(s; node_i), for each state."""
-        parts = side_by_side(lambda nodes: self._table[:, nodes] @ weights[nodes], self._shares, self._threads)
-        return sum(parts, np.zeros(len(self._table)))
+        return np.dot(self._table, weights)  # for so short a result, @ would keep the interpreter's lock
 
     def over_states(self, c: Array) -> Array:
         """Σ_s c_s σ(s; node), for each node."""
-        side_by_side(lambda nodes: np.matmul(c, self._table[:, nodes], self._g[nodes]), self._shares, self._threads)
-        return self._g
+        return c @ self._table
 
 
 class RunningSums:
@@ -47,17 +41,12 @@ class RunningSums:
         return self._factor * self._sums.velocity(self._theta, c)[0]
 
 
-def at_nodes(features: Features, nodes: Array, is_product: bool, threads: int) -> Table | RunningSums:
+def at_nodes(features: Features, nodes: Array, is_product: bool) -> Table | RunningSums:
     if SectorResponses.suit(features):
         return RunningSums(features, nodes, is_product)
-    return Table(features, nodes, is_product, threads)
+    return Table(features, nodes, is_product)
 
 
 def counted_states(features: Features, tabulated: int) -> int:
     """The rows of a table that would cost as much as `at_nodes` does on this many of the states."""
     return SEARCH_STATES if SectorResponses.suit(features) else tabulated
-
-
-def worthwhile_shares(count: int, products: int, threads: int) -> list[slice]:
-    """For threads, of `count` items that take this many `products` each."""
-    return shares(count, int(np.clip(count * products // PRODUCTS_PER_THREAD, 1, threads)))

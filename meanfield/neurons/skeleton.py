@@ -11,12 +11,13 @@ from meanfield.arrays import Array
 from meanfield.neurons.features import Features, Responses
 from meanfield.neurons.sectors import SectorResponses
 
-CLOUD_ACCURACY = 1e-11
+CLOUD_ACCURACY, COARSEST_ACCURACY = 1e-11, 1e-6
 _WORTH_TRYING, _WORTH_TRYING_FOR_CLOUDS = 40, 600  # states
 _MOST_RANK, _MOST_RANK_FOR_CLOUDS = 1024, 256
 _MOST_ENTRIES = 2e7
 _STATES_PER_NEURON, _DIRECTIONS, _OUTERMOST = 8, 32, 8  # for a fit; the last in each direction
 _PROBES, _PROBE_SLACK = 16, 10.0  # the second in units of the accuracy
+_CUTS, _ROUND_OFF = (16, 256, 4096), 1e-14  # modes are kept down to the accuracy over each cut in turn, until it is met
 _PIECE = 512  # states whose σ stays in the cache
 _RUNG = 1.5  # each rung costs a fit, and each is this much wider than it need be at worst
 
@@ -38,21 +39,23 @@ def skeleton(
         if not np.isfinite(fitted).all():
             break
         modes, sizes, mixes = np.linalg.svd(fitted, full_matrices=False)
-        rank = max(1, int((sizes > accuracy / 16 * np.linalg.norm(fitted, axis=1).max()).sum()))
-        if rank > size / 2 or not sizes[0]:
+        unit, allowed = np.linalg.norm(fitted, axis=1).max(), accuracy * np.linalg.norm(unseen, axis=1).max()
+        ranks = [max(1, int((sizes > max(accuracy / cut, _ROUND_OFF) * unit).sum())) for cut in _CUTS]
+        if ranks[0] > size / 2 or not sizes[0]:
             break
         # Twice the neurons at best square the last mode's share. The last fit is the costliest, so skip it if hopeless.
-        if 4 * count > most and sizes[-1] > np.sqrt(accuracy) / 16 * np.linalg.norm(fitted, axis=1).max():
+        if 4 * count > most and sizes[-1] > np.sqrt(accuracy) / _CUTS[0] * unit:
             break
-        if rank < 1.5 * count:
+        for rank in (rank for rank in ranks if rank < 1.5 * count and rank <= size / 2):
             pivots, to_modes = _pivots(modes[:, :rank]), mixes[:rank].T / sizes[:rank]
             from_modes = np.linalg.inv(fitted[pivots] @ to_modes)
-            interpolation, misfit = np.empty((size, rank)), 0.0
+            interpolation = np.empty((size, rank))
             for piece in np.array_split(np.arange(size), -(-size // _PIECE)):
                 known, other = np.hsplit(features.on(piece).evaluate(neurons)[0], 2)
                 interpolation[piece] = block = known @ to_modes @ from_modes
-                misfit = np.maximum(misfit, np.linalg.norm(other - block @ unseen[pivots], axis=1).max())
-            if misfit <= accuracy * np.linalg.norm(unseen, axis=1).max():
+                if not np.linalg.norm(other - block @ unseen[pivots], axis=1).max() <= allowed:
+                    break
+            else:
                 return rows[pivots], interpolation
         count *= 2
     return np.arange(size), None

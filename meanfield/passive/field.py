@@ -5,7 +5,7 @@ import numpy as np
 from meanfield.arrays import Array
 from meanfield.model.problem import Problem
 from meanfield.neurons.activations import Activation
-from meanfield.neurons.skeleton import CLOUD_ACCURACY, responses
+from meanfield.neurons.skeleton import CLOUD_ACCURACY, COARSEST_ACCURACY, responses
 
 _NUDGE = 6e-6  # the cube root of round-off, at which central differences are most accurate
 
@@ -16,7 +16,9 @@ class Field:
     def __init__(self, problem: Problem, count: int, tolerance: float) -> None:
         self._equation, self._activation = problem.equation, problem.network.activation
         self._dimension = problem.dimension
-        self._responses = responses(problem.features, np.ones(count), exact=tolerance < CLOUD_ACCURACY)
+        # The run's own clouds have mostly fitted the coarse skeletons already, and with two inputs only those exist.
+        accuracy = COARSEST_ACCURACY if tolerance > COARSEST_ACCURACY else CLOUD_ACCURACY
+        self._responses = responses(problem.features, np.ones(count), tolerance < CLOUD_ACCURACY, accuracy)
         self.stages = self.pairs = 0  # evaluated so far; a pair is a neuron and a state
 
     def __call__(self, state: Array, c: Array, out: Array) -> None:

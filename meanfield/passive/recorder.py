@@ -17,6 +17,7 @@ _CROWDED = 0.1  # a step this much shorter than the one beside it would magnify 
 # The error that merging pieces may leave in Σ_s |∫ c_s dt|, by about which a neuron of ordinary size is displaced.
 _ACCURACY = 1e-5
 _MOST_NUMBERS, _LEAST_ROOM = 1 << 21, 32  # the accuracy gives way to keep a history within these; the second in pieces
+_CACHED_NUMBERS = 1 << 15
 _CHECKED = np.array([0.25, 0.5, 0.75])  # where in each of two pieces their merger is compared with them
 
 
@@ -94,15 +95,16 @@ class DriveRecorder:
         """Merge the pieces offset + 2i and offset + 2i + 1 wherever the accuracy allows, and count the mergers."""
         assert self.pieces is not None
         first, widths = np.arange(offset, len(self.errors) - 1, 2), np.diff(self.edges)
-        merged, cost = _merged(self.pieces[first], self.pieces[first + 1], widths[first], widths[first + 1])
-        errors = cost + np.maximum(self.errors[first], self.errors[first + 1])
+        pairs = self.pieces[offset : offset + 2 * len(first)].reshape(len(first), 6, self.pieces.shape[2])
+        to_merged, to_misses = _merging(widths[first], widths[first + 1])
+        errors = np.maximum(self.errors[first], self.errors[first + 1]) + _largest_sums(to_misses, pairs)
         # A lazy network's neurons hardly move, so there the accuracy is relative to how far they have.
         impulse = np.cumsum(widths * np.abs(self.pieces[:, MEAN]).sum(axis=1))
         allowed = errors <= self.accuracy * np.minimum(1.0, impulse[first + 1])
-        gone = first[allowed] + 1
-        self.pieces, self.errors = np.delete(self.pieces, gone, axis=0), np.delete(self.errors, gone)
-        self.edges, places = np.delete(self.edges, gone), gone - 1 - np.arange(len(gone))
-        self.pieces[places], self.errors[places] = merged[allowed], errors[allowed]
+        if len(gone := first[allowed] + 1):
+            self.pieces, self.errors = np.delete(self.pieces, gone, axis=0), np.delete(self.errors, gone)
+            self.edges, places = np.delete(self.edges, gone), gone - 1 - np.arange(len(gone))
+            self.pieces[places], self.errors[places] = to_merged[allowed] @ pairs[allowed], errors[allowed]
         return len(gone)
 
 
@@ -122,13 +124,22 @@ def _step_means(times: Array, values: Array) -> Array:
     return sum((weight[:, None] * values[node] for weight, node in zip(weights.T, nodes.T, strict=True)), np.zeros(1))
 
 
-def _merged(left: Array, right: Array, left_width: Array, right_width: Array) -> tuple[Array, Array]:
-    """One piece for each pair of pieces (m, 3, K), and the most by which that changes Σ_s |∫ c_s dt| on the way."""
-    width = left_width + right_width
-    share = (left_width / width)[:, None]
-    merged = np.stack([left[:, START], share * left[:, MEAN] + (1 - share) * right[:, MEAN], right[:, END]], axis=1)
+def _merging(left_width: Array, right_width: Array) -> tuple[Array, Array]:
+    """Maps from the six rows of each pair of pieces: to one piece (m, 3, 6), and to what that changes ∫ c dt by."""
+    left, right, width = np.eye(6)[:3], np.eye(6)[3:], (left_width + right_width)[:, None, None]
+    share = left_width[:, None] / width[:, 0]
+    mean = share * left[MEAN] + (1 - share) * right[MEAN]
+    merged = np.stack(np.broadcast_arrays(left[START], mean, right[END]), axis=1)
     within, share = integral_weights(_CHECKED), share[:, None]
     in_left = share * (within @ left) - integral_weights(share[:, 0] * _CHECKED) @ merged
-    in_right = share * left[:, None, MEAN] + (1 - share) * (within @ right)
+    in_right = share * left[MEAN] + (1 - share) * (within @ right)
     in_right -= integral_weights(share[:, 0] + (1 - share[:, 0]) * _CHECKED) @ merged
-    return merged, width * np.maximum(*(np.abs(miss).sum(axis=2).max(axis=1) for miss in (in_left, in_right)))
+    return merged, width * np.concatenate([in_left, in_right], axis=1)
+
+
+def _largest_sums(maps: Array, pairs: Array) -> Array:
+    """For each of the `pairs` (m, 6, K), the largest Σ_s |row| among the rows that its map makes of it."""
+    sums, step = np.zeros(maps.shape[:2]), max(1, _CACHED_NUMBERS // (6 * max(1, len(pairs))))
+    for start in range(0, pairs.shape[2], step):
+        sums += np.abs(maps @ pairs[..., start : start + step]).sum(axis=2)
+    return sums.max(axis=1)

@@ -105,7 +105,7 @@ class Choices:
     def resolvent(self, policy: Array, gamma: float) -> Callable[[Array, bool], Array]:
         """Applies (I − γP_π)⁻¹, or its transpose, to an array of shape (S,) or (S, n)."""
         if len(self.first) > _DENSE_STATES:
-            return linear.inverse(gamma * self.chain(policy))
+            return self._systems.inverse(gamma * policy)
         factors, pivots, _ = dgetrf(np.eye(len(self.first)) - gamma * self.sum(self._quick_P.T * policy).T)
         return lambda right, transposed: dgetrs(factors, pivots, right, trans=int(transposed))[0]
 
@@ -116,5 +116,28 @@ class Choices:
         return table
 
     @cached_property
+    def _systems(self) -> "_Systems":
+        return _Systems(self.P, self.state)
+
+    @cached_property
     def _quick_P(self) -> Array | sparse.csr_array:
         return self.P.toarray() if len(self.first) <= _DENSE_STATES else self.P
+
+
+class _Systems:
+    """I − γP_π for any policy. Its entries are linear in π, which spares each one SciPy's sparse products and sums."""
+
+    def __init__(self, P: sparse.csr_array, state: Array) -> None:
+        moves, size = P.tocoo(), P.shape[1]
+        diagonal = np.arange(size)
+        places, entry = np.unique(
+            np.append(moves.col.astype(np.int64) * size + state[moves.row], diagonal * (size + 1)), return_inverse=True
+        )
+        self._to_entries = sparse.csr_array((moves.data, (entry[: moves.nnz], moves.row)), (len(places), len(state)))
+        self._identity = np.bincount(entry[moves.nnz :], minlength=len(places))
+        self._like = sparse.csc_array((np.ones(len(places)), (places % size, places // size)), (size, size))
+        self._inverter = linear.inverter(self._like)
+
+    def inverse(self, discounted_policy: Array) -> Callable[..., Array]:
+        entries, like = self._identity - self._to_entries @ discounted_policy, self._like
+        return self._inverter(sparse.csc_array((entries, like.indices, like.indptr), like.shape))

@@ -47,14 +47,20 @@ def solve(Q: sparse.sparray, b: Array, transposed: bool = False) -> Array:
 
 def inverse(Q: sparse.sparray) -> Callable[..., Array]:
     """(b, transposed=False) ↦ (I − Q)⁻¹ b for many b, each of shape (S,) or (S, n)."""
-    A = sparse.csr_array(sparse.eye_array(Q.shape[0]) - Q)
-    if _lu_work(A) <= 100 * _CHEAP_LU:
-        factors = _factorised(A)
-        return lambda b, transposed=False: factors(b, transposed)
-    krylov = _krylov(A)
-    return lambda b, transposed=False: np.apply_along_axis(
-        lambda column: _refined(A, column, 0 * column, krylov, np.inf, transposed)[0], 0, b
-    )
+    A = sparse.csc_array(sparse.eye_array(Q.shape[0]) - Q)
+    return inverter(A)(A)
+
+
+def inverter(like: sparse.csc_array) -> Callable[[sparse.csc_array], Callable[..., Array]]:
+    """A = I − Q ↦ `inverse`, for any number of A with entries where `like` has them."""
+
+    def iterated(A: sparse.csc_array) -> Callable[..., Array]:
+        krylov = _krylov(rows := A.tocsr())
+        return lambda b, transposed=False: np.apply_along_axis(
+            lambda column: _refined(rows, column, 0 * column, krylov, np.inf, transposed)[0], 0, b
+        )
+
+    return _factorised if _lu_work(like.tocsr()) <= 100 * _CHEAP_LU else iterated
 
 
 def _refined(
@@ -101,12 +107,12 @@ def _lu_work(A: sparse.csr_array) -> float:
     return float(np.square(reach + size - len(plain), dtype=float).sum())
 
 
-def _factorised(A: sparse.sparray) -> _Inverse:
+def _factorised(A: sparse.sparray) -> Callable[..., Array]:
     try:
         lu = splu(A.tocsc(), diag_pivot_thresh=0, options={"SymmetricMode": True})  # an M-matrix needs no pivoting
     except RuntimeError:
         raise IllConditioned from None
-    return lambda residual, transposed: lu.solve(residual, "T" if transposed else "N")
+    return lambda residual, transposed=False: lu.solve(residual, "T" if transposed else "N")
 
 
 def _krylov(A: sparse.csr_array) -> _Inverse:

@@ -44,7 +44,7 @@ def contraction_roots(symmetric: Array) -> Array:
         for entry in range(size * size):
             store(matrix, entry * PACK, read_pack(rows, entry, first, count, spare, 1.0))
             store(axes, entry * PACK, zeros(PACK) + (0.0 if entry % (size + 1) else 1.0))
-        for _ in range(min(_SWEEPS, size - 1)):
+        for _ in range(_SWEEPS if size > 2 else 1):  # one turn is exact in a plane
             for p in range(size):
                 for q in range(p + 1, size):
                     _rotate(matrix, axes, size, p, q)

@@ -8,10 +8,10 @@ from meanfield.arrays import Array
 from meanfield.compute.ranks import Ranks
 from meanfield.model.equation import Shared
 from meanfield.model.problem import Problem
-from meanfield.neurons.skeleton import CLOUD_ACCURACY, responses
+from meanfield.neurons.skeleton import CLOUD_ACCURACY, COARSEST_ACCURACY, responses
 from meanfield.stepping.learning.implicit import fastest_rate
 
-_SKELETON_SHARE, _COARSEST_SKELETON = 1e-3, 1e-6  # the error in σ: the first in tolerances
+_SKELETON_SHARE = 1e-3  # the error in σ, in tolerances
 _NO_TARGET = Shared()
 _TILE_PAIRS, _LEAST_TILE = 1 << 16, 64  # tables for dense products stay in the cache, but are never too thin
 
@@ -26,7 +26,7 @@ class Flow:
     def __init__(self, problem: Problem, weights: Array, ranks: Ranks | None = None) -> None:
         self.equation, self.weights, self.ranks = problem.equation, weights, ranks or Ranks()
         self._alpha = self.equation.alpha
-        accuracy = min(_SKELETON_SHARE * problem.tolerance / _cancellation(problem), _COARSEST_SKELETON)
+        accuracy = min(_SKELETON_SHARE * problem.tolerance / _cancellation(problem), COARSEST_ACCURACY)
         features, exact = self.equation.features, accuracy < CLOUD_ACCURACY
         self.responses = responses(features, self._alpha * weights, exact, accuracy, self.ranks.max)
 

@@ -198,7 +198,7 @@ def test_a_few_states_span_tanh_on_many_but_not_relu():
 def test_running_sums_stand_for_the_table_of_relu(is_product):
     features, rng = case("ring-relu").features, np.random.default_rng(0)
     nodes, weights, c = rng.normal(size=(50, 3 - is_product)), rng.normal(size=50), rng.normal(size=700)
-    table, sums = Table(features, nodes, is_product, 1), at_nodes(features, nodes, is_product, 1)
+    table, sums = Table(features, nodes, is_product), at_nodes(features, nodes, is_product)
     assert isinstance(sums, RunningSums)
     np.testing.assert_allclose(sums.over_nodes(weights), table.over_nodes(weights), atol=1e-11)
     np.testing.assert_allclose(sums.over_states(c), table.over_states(c), atol=1e-11)

@@ -1,6 +1,7 @@
 """A small run of characteristics that tells the mesh where mass goes and where position matters."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -142,6 +143,7 @@ def _output(problem: Problem, theta: Array) -> tuple[Array, Array]:
     features = problem.equation.features.on(np.arange(0, count, -(-count // _PROBED_STATES)))
     a, w = np.abs(theta[:, 0]), theta[:, 1:].T
     sigma, slope = features.evaluate(w)
-    parts = [sigma, *features.partials(w, a * slope)]
-    sizes = np.sqrt(np.square(parts).mean(axis=1))
+    parts = chain([sigma], features.partials(w, slope))
+    sizes = np.sqrt([np.einsum("sn,sn->n", part, part) / len(part) for part in parts])
+    sizes[1:] *= a
     return a * sizes[0], sizes.T

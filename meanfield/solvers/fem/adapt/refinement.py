@@ -7,6 +7,7 @@ from itertools import count
 
 import numpy as np
 
+from meanfield.arrays import Array
 from meanfield.compute.memory import memory_limit
 from meanfield.mesh.grid import Grid
 from meanfield.model.problem import Problem
@@ -69,6 +70,7 @@ class Refinement:
         self.tolerances = Tolerances(problem.tolerance, moment_tolerance(problem), problem.density_tolerance)
         self._memory = memory_limit(context.ranks)
         self._density_check: tuple[float, DensityCheck] | None = None
+        self._escaped: dict[str, Array] = {}  # by the name of the plan
 
     def run(self) -> Stop:
         search = self.search
@@ -99,7 +101,9 @@ class Refinement:
         return Planner(self.problem, self.pilot, self.reference.film_times, self._memory, self.context.ranks)
 
     def errors(self, attempt: Attempt) -> Errors:
-        return self._comparison().errors(attempt, self.pilot.escaped(attempt.plan.grid, self.problem.times))
+        if (name := attempt.plan.name) not in self._escaped:
+            self._escaped[name] = self.pilot.escaped(attempt.plan.grid, self.problem.times)
+        return self._comparison().errors(attempt, self._escaped[name])
 
     def measure_density(self, attempt: Attempt) -> None:
         """Against neurons that move in the characteristics' drive, whose error is independent of the mesh's."""

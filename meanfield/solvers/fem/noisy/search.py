@@ -26,6 +26,7 @@ from meanfield.solvers.fem.noisy.checked import CheckedState, companion_degree
 from meanfield.solvers.fem.noisy.detail import edges_of
 from meanfield.solvers.fem.noisy.estimate import Estimate, estimate
 from meanfield.solvers.fem.noisy.trial import Gaps, Trial, run
+from meanfield.solvers.fem.operator.sigma import counted_states
 from meanfield.solvers.fem.stepper import Controls
 from meanfield.stepping.context import Context
 from meanfield.stepping.ending import Ending
@@ -154,7 +155,7 @@ class Search:
         box = sizing.widened(last.grid.box, last.detail) if self._leaks(last) else last.grid.box
         edges = sizing.divide(self.problem, self._edges(last), widths, box) if widths else list(box)
         grid = self._grid(edges, not checked)
-        if (memory := _PAIR_MEMORY * cost.memory_of(grid, len(self._skeleton[0]))) > self._memory:
+        if (memory := _PAIR_MEMORY * cost.memory_of(grid, self._states)) > self._memory:
             return Stop(Obstacle.MEMORY, memory)
         return self._trial(grid, checked)
 
@@ -201,7 +202,7 @@ class Search:
 
     def _carry_out(self, trial: Trial) -> None:
         problem, grid, checked = self.problem, trial.grid, trial.gaps is not None
-        forecast = cost.predict(grid, self.pilot, len(self._skeleton[0]), self._scheme.damping)
+        forecast = cost.predict(grid, self.pilot, self._states, self._scheme.damping)
         stage_seconds = _DIFFUSION_WORK * forecast.stage_seconds
         density_step = min(_DENSITY_STEP, _DENSITY_STEP_SHARE * (problem.density_tolerance or 1.0)) / trial.tightening
         controls = Controls(
@@ -229,6 +230,10 @@ class Search:
     @cached_property
     def _film_times(self) -> Array:
         return default_film_times(self.problem)
+
+    @property
+    def _states(self) -> int:
+        return counted_states(self.problem.features, len(self._skeleton[0]))
 
     @cached_property
     def _skeleton(self) -> tuple[Array, Array | None]:

@@ -5,14 +5,14 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from meanfield.compute.launch import launched_ranks
 from meanfield.compute.limits import cores
@@ -57,8 +57,8 @@ def using_threads(count: int) -> Iterator[None]:
 def side_by_side[T, R](work: Callable[[T], R], items: Iterable[T], threads: int) -> list[R]:
     """`[work(item) for item in items]`, on up to `threads` threads, of which the caller's is one.
 
-    Each thread takes the next item when it is free. `work` must not call MPI, the display or checkpoints. A call from
-    within `work` uses only its own thread. If any item raises, so does this, once all threads have come to rest.
+    Each thread takes the next item when it is free. `work` must not call MPI, the display or checkpoints. BLAS, and a
+    call from within `work`, use only their own thread. If any item raises, so does this, once all threads have come to rest.
     """
     items = list(items)
     if min(threads, len(items)) <= 1 or _role.is_sharing:
@@ -77,11 +77,12 @@ def side_by_side[T, R](work: Callable[[T], R], items: Iterable[T], threads: int)
 
     # The copied context carries NumPy's error state.
     pool = _pool(threads - 1)
-    helpers = [pool.submit(copy_context().run, take_items) for _ in range(min(threads, len(items)) - 1)]
-    try:
-        take_items()
-    finally:
-        wait(begun := [helper for helper in helpers if not helper.cancel()])
+    with nullcontext() if _granted.get() else _libraries().limit(limits=1):
+        helpers = [pool.submit(copy_context().run, take_items) for _ in range(min(threads, len(items)) - 1)]
+        try:
+            take_items()
+        finally:
+            wait(begun := [helper for helper in helpers if not helper.cancel()])
     for helper in begun:
         helper.result()
     return results
@@ -103,7 +104,14 @@ def _next_of[T](waiting: list[T]) -> T | None:
 
 @cache
 def _pool(size: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(size, thread_name_prefix="meanfield")
+    """OpenMP's count belongs to each thread, so a BLAS that is built on it would give every helper all the cores."""
+    openmp = _libraries().select(user_api="openmp")
+    return ThreadPoolExecutor(size, "meanfield", initializer=lambda: openmp.limit(limits=1))
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 os.register_at_fork(after_in_child=_pool.cache_clear)  # a forked child has none of its parent's threads

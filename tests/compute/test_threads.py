@@ -1,5 +1,7 @@
 import multiprocessing
 import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -24,6 +26,22 @@ def test_items_run_at_once_and_come_back_in_order():
     for _ in range(200):
         assert side_by_side(lambda k: sum(side_by_side(abs, [k, -k], 3)), range(5), 3) == [0, 2, 4, 6, 8]
     assert threading.active_count() == before
+
+
+def test_blas_has_one_thread_in_each_of_ours_and_gets_its_own_back():
+    code = """
+import threading, numpy, threadpoolctl
+from meanfield.compute.threads import side_by_side, using_threads
+libraries, barrier = threadpoolctl.ThreadpoolController(), threading.Barrier(2, timeout=20)
+most = lambda: max(library["num_threads"] for library in libraries.info())
+both = lambda: side_by_side(lambda _: (barrier.wait(), most())[1], range(2), 2)
+with using_threads(2):
+    print(*both())
+print(*both(), most())
+"""
+    environment = os.environ | {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
+    printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+    assert printed.split() == ["1", "1", "1", "1", "2"]
 
 
 def test_an_error_on_any_thread_reaches_the_caller_under_its_numpy_settings():

@@ -31,6 +31,7 @@ _MANY_STAGES, _OVERHEADS = 5000, 2.5  # from these on, a first cloud grows until
 _LAZY_ALPHA = 5.0  # beyond this the flow map is smooth, and wider points pay
 _TRIAL_POINTS, _TRIAL_SCRAMBLE = 256, 1000  # no level has that scramble
 _SPARE_SCRAMBLES = 1.1  # times as many as the scatter asks for, which is only an estimate
+_WORTH_A_TRY = 2  # doublings of the points that a smooth flow would save
 _SLOW_SECONDS = 20.0  # nominal: a user who must wait longer is told why, if that is known
 _MOST_RECORDED = 4e6  # stages times outputs; beyond it, recording the drive rivals the march, so only two do
 _SOME_DIVERGED = 4.0  # the excess that stands for scrambles which disagree on whether learning diverges
@@ -176,7 +177,13 @@ class Characteristics:
 
     def _growth(self, scrambles: float) -> int:
         """By what factor to multiply the points, where their present number would need this many scrambles."""
-        doublings = math.floor(math.log2(scrambles / self._design.planned_scrambles) / (2 * self._design.usual_rate))
+        design = self._design
+        doublings = math.floor(math.log2(scrambles / design.planned_scrambles) / (2 * design.usual_rate))
+        # Most flows are smooth, and do with far fewer. Where one is not, so small a level is little to waste.
+        if (
+            hopeful := math.ceil(math.log2(scrambles / SCRAMBLES) / (2 * design.best_rate))
+        ) <= doublings - _WORTH_A_TRY:
+            doublings = hopeful
         # A cloud that outgrows the cache costs twice as much for each neuron, so the largest that fits comes first.
         fitting = CACHED // (self._neurons_per_point * self.level.points * self.problem.equation.size)
         return int(2 ** max(1, min(doublings, fitting.bit_length() - 1 if fitting > 1 else 4)))

@@ -89,8 +89,10 @@ def trial(seed, method, budget):
     started = time.process_time()
     result = mf.solve(as_problem(spec, budget=budget), None if method == "default" else method, threads=1)
     seconds, ok = time.process_time() - started, result.status == "ok"
-    if ok and value_error(result, exact, spec) > result.error_estimate + exact.uncertainty.max():
-        with suppress(NoReference):  # either the estimate fails, or the reference is too coarse to judge it
+    if ok and value_error(result, exact, spec) > min(
+        result.error_estimate + exact.uncertainty.max(), spec["tolerance"]
+    ):
+        with suppress(NoReference):  # either the result fails, or the reference is too coarse to judge it
             finer = finer_answer(seed, result)
             exact = finer if finer.uncertainty.max() < 3 * exact.uncertainty.max() else exact
     error, saved = value_error(result, exact, spec), np.searchsorted(exact.time, result.time)

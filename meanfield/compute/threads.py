@@ -58,7 +58,8 @@ def side_by_side[T, R](work: Callable[[T], R], items: Iterable[T], threads: int)
     """`[work(item) for item in items]`, on up to `threads` threads, of which the caller's is one.
 
     Each thread takes the next item when it is free. `work` must not call MPI, the display or checkpoints. BLAS, and a
-    call from within `work`, use only their own thread. If any item raises, so does this, once all threads have come to rest.
+    call from within `work`, use only their own thread. If any item raises, so does this, once all threads have come to
+    rest.
     """
     items = list(items)
     if min(threads, len(items)) <= 1 or _role.is_sharing:

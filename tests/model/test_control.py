@@ -135,3 +135,13 @@ def test_policy_gradient_has_no_target_network():
 def test_negative_dynamics_are_refused(key):
     with pytest.raises(mf.InputError, match=f"learning.{key} is -1"):
         mf.Dynamics(**{key: -1})
+
+
+@pytest.mark.parametrize("size", [5, 250])
+def test_the_resolvent_of_each_policy_is_that_of_dense_algebra(size):
+    process, P, _, rng = decisions(0, size)
+    for policy in rng.dirichlet(np.ones(3), (2, size)):
+        system, right = np.eye(size) - 0.9 * np.einsum("su,ust->st", policy, P), rng.standard_normal((size, 2))
+        resolvent = process.choices.resolvent(policy.ravel(), 0.9)
+        np.testing.assert_allclose(resolvent(right, False), np.linalg.solve(system, right), atol=1e-11)
+        np.testing.assert_allclose(resolvent(right, True), np.linalg.solve(system.T, right), atol=1e-11)

@@ -19,7 +19,7 @@ def test_sobol_points_fill_every_stratum_once():
     assert np.abs(sobol_points(5, 256, 2, slice(0, 256)) - points).mean() > 0.2
 
 
-@pytest.mark.parametrize(("size", "bound"), [(2, 1e-6), (3, 1e-5), (4, 5e-5)])
+@pytest.mark.parametrize(("size", "bound"), [(2, 1e-6), (3, 1e-5), (4, 5e-5), (5, 5e-4), (7, 2.5e-3)])
 def test_lattices_integrate_a_smooth_function_far_better_than_chance(size, bound):
     """E cos(k·θ) = exp(−|k|²/2), on which as many random points err by 5e-3."""
     law, k = mf.Gaussian(np.zeros(size), np.ones(size)), np.linspace(1.2, 0.5, size)

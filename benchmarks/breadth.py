@@ -51,6 +51,10 @@ def river(states, rule, **settings):
     return mf.Problem(process.with_actions([-1, 1]), mf.Network(), law, [0, 5, 25], 3e-3, rule, **settings)
 
 
+def case(name):
+    return mf.Problem.from_file(CASE.parent / name / "problem.toml")
+
+
 def timed(call, *arguments, **options):
     start = time.perf_counter()
     answer = call(*arguments, **options)
@@ -122,11 +126,13 @@ class Breadth:
         self._solves("By default", tasks)
 
     def threads(self):
-        """scaling.py has the mesh's."""
-        sharp = mf.Problem.from_file(CASE / "problem.toml", ["solve.tolerance=3e-5"])
+        """scaling.py has the mesh's. Small clouds spend most of their time in Python, which threads cannot share."""
+        sharp = case("ring-tanh").replace(tolerance=3e-5)
         jobs = {
-            "`characteristics`": ("solve", sharp, "characteristics"),
-            "`run`": ("run", problem(5000), "fem"),
+            "`characteristics`, large clouds": ("solve", sharp, "characteristics"),
+            "`characteristics`, small clouds": ("solve", case("gridworld-soft-q"), "characteristics"),
+            "`run`, large clouds": ("run", sharp.replace(tolerance=4e-5), "fem"),
+            "`run`, small clouds": ("run", case("ring-bump"), "fem"),
         }
         rows = []
         for name, (verb, task, method) in jobs.items():
